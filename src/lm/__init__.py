@@ -1,0 +1,42 @@
+"""Train, sweep and use word-level LSTM language models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from lm.errors import UserError as UserError
+    from lm.inference.decoding import Beam as Beam
+    from lm.inference.decoding import Greedy as Greedy
+    from lm.inference.decoding import Temperature as Temperature
+    from lm.inference.decoding import TopK as TopK
+    from lm.inference.decoding import TopP as TopP
+    from lm.inference.predictor import Predictor as Predictor
+    from lm.inference.suggesting import Suggestion as Suggestion
+    from lm.runs.api import Run as Run
+    from lm.runs.api import resume as resume
+    from lm.runs.api import train as train
+    from lm.training.data import TextDataModule as TextDataModule
+    from lm.training.export import export_model as export_model
+    from lm.training.module import LanguageModel as LanguageModel
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that predicting never pays for importing torch.
+_EXPORTS = {
+    "lm.errors": ["UserError"],
+    "lm.inference.decoding": ["Beam", "Greedy", "Temperature", "TopK", "TopP"],
+    "lm.inference.predictor": ["Predictor"],
+    "lm.inference.suggesting": ["Suggestion"],
+    "lm.runs.api": ["Run", "resume", "train"],
+    "lm.training.data": ["TextDataModule"],
+    "lm.training.export": ["export_model"],
+    "lm.training.module": ["LanguageModel"],
+}
+__all__ = [name for names in _EXPORTS.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(module), name)
+    raise AttributeError(f"module 'lm' has no attribute {name!r}")

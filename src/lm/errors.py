@@ -1,0 +1,28 @@
+"""The ways in which a command ends early without being at fault."""
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message names the cause and the fix."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the work. Not an `Exception`, so that it ends a whole sweep and not one cell."""
+
+    def __init__(self, signal_number: int, message: str = "") -> None:
+        super().__init__(signal_number, message)
+        self.signal_number = signal_number
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def describe(error: BaseException) -> str:
+    """One line for any failure."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError) or "allocate memory" in str(error) or "out of memory" in str(error):
+        return "Out of memory. Use less text, a smaller model or a smaller data.batch_size."
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"

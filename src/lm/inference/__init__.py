@@ -1,0 +1,1 @@
+"""Using a model file. Imports neither torch, Lightning nor Hydra."""

@@ -1,0 +1,96 @@
+"""`model.onnx`: the network's graph, with everything else that a prediction needs in its metadata."""
+
+import dataclasses
+import json
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import lm
+from lm import files
+from lm.errors import UserError
+from lm.inference.cache import CacheSettings
+from lm.inference.decoding import Greedy, Strategy
+from lm.inference.engine import Engine, open_session
+from lm.text.codec import TextCodec
+
+if TYPE_CHECKING:
+    import onnx
+
+FORMAT = 1
+MODEL_FILE = "model.onnx"
+_CHECKSUM_LENGTH = 8
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    codec: TextCodec
+    carries_state: bool  # across the end of a sequence; true for a model trained on a stream
+    decoding: Strategy = dataclasses.field(default_factory=Greedy)
+    cache: CacheSettings = dataclasses.field(default_factory=CacheSettings)
+
+
+def serialize(graph: "onnx.ModelProto", info: ModelInfo) -> bytes:
+    metadata = {
+        "format": FORMAT,
+        "version": lm.__version__,
+        "text": info.codec.to_dict(),
+        "carries_state": info.carries_state,
+        "decoding": info.decoding.to_dict(),
+        "cache": dataclasses.asdict(info.cache),
+    }
+    del graph.metadata_props[:]
+    graph.metadata_props.add(key="lm", value=json.dumps(metadata, ensure_ascii=False))
+    graph.metadata_props.add(key="crc32", value="0" * _CHECKSUM_LENGTH)  # serialised last, so it ends the file
+    body: bytes = graph.SerializeToString()[:-_CHECKSUM_LENGTH]
+    return body + _checksum(body)
+
+
+def deserialize(content: bytes, name: object = "The model", threads: int | None = None) -> tuple[Engine, ModelInfo]:
+    damaged = UserError(f"{name} is damaged or is not a model file. Copy it again, or train a new one.")
+    try:
+        session = open_session(content, threads)
+        stored = json.loads(session.get_modelmeta().custom_metadata_map.get("lm", "{}"))
+        version = stored.get("format")
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise damaged from error
+    files.check_format(name, version, FORMAT)
+    if _checksum(memoryview(content)[:-_CHECKSUM_LENGTH]) != content[-_CHECKSUM_LENGTH:]:
+        raise damaged
+    info = ModelInfo(
+        TextCodec.from_dict(stored["text"]),
+        stored["carries_state"],
+        Strategy.from_dict(stored["decoding"]),
+        CacheSettings(**stored["cache"]),
+    )
+    return Engine(session, info.carries_state), info
+
+
+def locate(model: str | Path) -> Path:
+    """The model file that a run folder or a path stands for."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        if (path / MODEL_FILE).is_file():
+            return path / MODEL_FILE
+        if (path / "sweep.json").exists():
+            raise UserError(f"{path} is a sweep. Give one of its run folders; leaderboard.csv ranks them.")
+        advice = f"If its training was stopped, run: lm resume {path}" if (path / "run.json").exists() else ""
+        raise UserError(f"{path} holds no {MODEL_FILE}. {advice or 'Give a run folder.'}")
+    if not path.is_file():
+        raise UserError(f"{path} does not exist. Give a run folder or a {MODEL_FILE}; `lm train` makes one.")
+    return path
+
+
+def load_graph(model: str | Path) -> tuple["onnx.ModelProto", ModelInfo]:
+    """A checked model file, opened for changing."""
+    import onnx
+
+    path = locate(model)
+    content = path.read_bytes()
+    info = deserialize(content, path)[1]
+    return onnx.load_model_from_string(content), info
+
+
+def _checksum(body: bytes | memoryview) -> bytes:
+    return b"%08x" % zlib.crc32(body)

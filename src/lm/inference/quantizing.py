@@ -1,0 +1,31 @@
+"""A smaller model file: weight matrices stored as 8-bit integers."""
+
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from lm import files
+from lm.inference import model_file
+
+
+def export_int8(model: str | Path, out: Path) -> None:
+    """Each row gets its own scale. The graph restores floats as it loads, so batching changes no result."""
+    proto, info = model_file.load_graph(model)
+    graph, stored, restoring = proto.graph, [], []
+    for tensor in graph.initializer:
+        weights, name = numpy_helper.to_array(tensor), tensor.name
+        if weights.dtype != np.float32 or weights.ndim < 2 or 1 in weights.shape[-2:]:
+            stored.append(numpy_helper.from_array(weights, name))
+            continue
+        scales = np.maximum(np.abs(weights).max(axis=-1, keepdims=True), 1e-12) / np.float32(127)
+        stored += [
+            numpy_helper.from_array(np.round(weights / scales).astype(np.int8), f"{name}.int8"),
+            numpy_helper.from_array(scales, f"{name}.scales"),
+        ]
+        restoring += [
+            helper.make_node("Cast", [f"{name}.int8"], [f"{name}.float"], to=TensorProto.FLOAT),
+            helper.make_node("Mul", [f"{name}.float", f"{name}.scales"], [name]),
+        ]
+    proto.graph.CopyFrom(helper.make_graph([*restoring, *graph.node], graph.name, graph.input, graph.output, stored))
+    files.write(out, model_file.serialize(proto, info))

@@ -1,0 +1,32 @@
+"""What this process may use of the machine, so that work too large for it is refused before it starts."""
+
+import os
+import resource
+from pathlib import Path
+
+from lm.errors import UserError
+
+_CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
+
+
+def memory_limit() -> int:
+    """The least of the machine's memory, the container's and the process's own limits, in bytes."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    for path in _CONTAINER_LIMITS:
+        if path.exists() and (text := path.read_text().strip()).isdigit():
+            limits.append(int(text))
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(needed: float, what: str, fix: str) -> None:
+    if needed > (limit := memory_limit()):
+        raise UserError(f"{what} needs about {needed / 1e9:,.1f} GB of memory, and there is {limit / 1e9:.1f} GB. {fix}")
+
+
+def usable_cores() -> int:
+    """The cores that are this process's to use. Parallel launchers give each worker a share in OMP_NUM_THREADS."""
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    if share.isdigit() and int(share):
+        return int(share)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

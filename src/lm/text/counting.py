@@ -1,0 +1,73 @@
+"""Tokenising a whole corpus into compact arrays, and counting its vocabulary."""
+
+from array import array
+from collections.abc import Iterable
+
+import numpy as np
+
+from lm.errors import UserError
+from lm.text.joining import SENTENCE_STOPS
+from lm.text.tokenizing import Tokenizer
+from lm.text.vocabulary import END, RESERVED, Ids, Vocabulary, inputs_for
+
+MAX_VOCABULARY = 1_000_000
+
+
+class TokenTable(dict[str, bytes]):
+    """Numbers every spelling that it meets. As a dictionary, maps a run of characters to its packed numbers."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
+        self._numbers = {token: number for number, token in enumerate(RESERVED)}
+
+    def __missing__(self, run: str) -> bytes:
+        numbers = [self._numbers.setdefault(token, len(self._numbers)) for token in self._tokenizer.cased_tokens(run)]
+        self[run] = packed = array("i", numbers).tobytes()
+        return packed
+
+    def add(self, texts: Iterable[str]) -> tuple[Ids, list[str]]:
+        """The spellings' numbers for these sequences, and those of the texts that hold a token."""
+        packed, kept, end = bytearray(), [], array("i", [END]).tobytes()
+        for text in texts:
+            if sequence := b"".join(map(self.__getitem__, text.split())):
+                packed += sequence + end
+                kept.append(text)
+        return np.frombuffer(packed, np.int32), kept
+
+    def folded(self) -> Ids:
+        """For each spelling, a number that it shares with the other spellings of its word."""
+        words: dict[str, int] = {}
+        return np.array([words.setdefault(self._tokenizer.fold(token), len(words)) for token in self._numbers], np.int32)
+
+    def ids_in(self, vocabulary: Vocabulary) -> Ids:
+        return np.array(vocabulary.ids(map(self._tokenizer.fold, self._numbers)), np.int32)
+
+    def vocabulary(self, train: Ids, min_count: int, max_size: int | None) -> tuple[Vocabulary, bool]:
+        """The words of `train`, most frequent first, and whether lower-casing took capitals off its sentences."""
+        spellings = list(self._numbers)
+        counts = np.bincount(train, minlength=len(spellings))
+        # A word's usual case shows where it does not open a sentence or a quotation.
+        openers = [END, *(self._numbers[mark] for mark in (*SENTENCE_STOPS, "“", "‘") if mark in self._numbers)]
+        opening = np.bincount(train[np.isin(inputs_for(train), openers)], minlength=len(spellings))
+
+        totals: dict[str, int] = {}
+        usual: dict[str, tuple[int, bool, str]] = {}
+        capitals = 0
+        for spelling, count, first in zip(spellings, counts.tolist(), opening.tolist(), strict=True):
+            if count and spelling not in RESERVED:
+                word = self._tokenizer.fold(spelling)
+                totals[word] = totals.get(word, 0) + count
+                usual[word] = max(usual.get(word, (0, False, "")), (count - first, spelling == word, spelling))
+                capitals += first * (spelling[0].isupper() - spelling[0].islower())
+
+        words = sorted((word for word in totals if totals[word] >= min_count), key=lambda word: (-totals[word], word))
+        words = words[: None if max_size is None else max_size - 2]  # the unknown word and END count
+        if not words:
+            raise UserError(f"No word occurs {min_count} times in the training text. Lower data.min_count.")
+        if len(words) + 2 > MAX_VOCABULARY:
+            raise UserError(
+                f"The vocabulary would hold {len(words):,} words; the limit is {MAX_VOCABULARY:,}. "
+                "Set data.max_vocab or raise data.min_count."
+            )
+        vocabulary = Vocabulary([*RESERVED, *words], [*RESERVED, *(usual[word][2] for word in words)])
+        return vocabulary, self._tokenizer.lowercase and capitals > 0

@@ -1,0 +1,56 @@
+"""Choosing the sequences to hold out."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lm.text.vocabulary import Ids, sequence_bounds
+
+_BLOCKS = 10  # held-out blocks of running text, one from each tenth of the corpus
+_LONG = 8  # tokens; in running text only a sequence this long is a copy, a shorter one is a stock phrase
+_NEAR = 4  # sequences
+_SAMPLE_TOKENS = 300_000
+
+
+def first_copies(ids: Ids) -> Ids:
+    """For each sequence, the index of the first one with the same tokens."""
+    starts, lengths = sequence_bounds(ids)
+    first: dict[bytes, int] = {}
+    bounds = enumerate(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
+    return np.fromiter((first.setdefault(ids[start:end].tobytes(), i) for i, (start, end) in bounds), np.int64)
+
+
+def is_running_text(ids: Ids, copies: Ids) -> bool:
+    """Whether order matters: in running text a rare word recurs nearby far more often than in shuffled lines."""
+    lengths = sequence_bounds(ids)[1]
+    original = copies == np.arange(len(copies))
+    words = ids[np.repeat(original, lengths)][:_SAMPLE_TOKENS].astype(np.int64)
+    count = int(original.sum())
+    if count < 10 * _NEAR:
+        return bool(lengths.mean() > 100)
+    sequence = np.repeat(np.arange(count), lengths[original])[:_SAMPLE_TOKENS]
+    count = int(sequence[-1]) + 1
+    rare = np.bincount(words)[words] <= max(5, count // 100)
+
+    def nearby_repeats(order: Ids) -> int:
+        return int((np.diff(np.unique(words[rare] * 2 * count + order[sequence[rare]])) <= _NEAR).sum())
+
+    by_chance = nearby_repeats(np.random.default_rng(0).permutation(count))
+    return bool(nearby_repeats(np.arange(count)) > 1.3 * by_chance + 3 * by_chance**0.5 + 3 or lengths.mean() > 100)
+
+
+def held_out(ids: Ids, copies: Ids, fraction: float, seed: int, running: bool) -> NDArray[np.bool_]:
+    """Mark about `fraction` of the tokens, by whole sequences. Copies follow their first occurrence."""
+    lengths = sequence_bounds(ids)[1]
+    index = np.arange(len(lengths))
+    leader = np.where(lengths >= _LONG, copies, index) if running else copies
+    weights = np.where(leader == index, lengths, 0)
+    random = np.random.default_rng(seed)
+    order = index if running else random.permutation(index)
+    position = np.empty(len(index))  # of each sequence's middle, as a share of the corpus
+    position[order] = (np.cumsum(weights[order]) - weights[order] / 2) / (weights.sum() + 1)
+    block, within = np.divmod(position * _BLOCKS, 1)
+    start = random.random(_BLOCKS)[block.astype(int)] * (1 - fraction)
+    marked: NDArray[np.bool_] = (start <= within) & (within < start + fraction)
+    if not marked[leader].any():  # few sequences, each longer than a block
+        marked[random.choice(np.flatnonzero(weights))] = True
+    return marked[leader]

@@ -1,0 +1,93 @@
+"""What ends a sequence: the end of a line, or the end of a sentence."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import Literal
+
+from lm.text.tokenizing import is_abbreviation, normalize
+
+Unit = Literal["line", "sentence"]
+
+LONGEST_SEQUENCE = 10_000  # characters; a longer one is cut at a space, which keeps every later step linear
+_PARAGRAPH_BYTES = 200  # no wrapped line is this long
+_SAMPLE_LINES = 4_000
+
+_CLOSERS = "\"'”’»«“)\\]_*"
+_STOP = re.compile(rf"(?<![.?!])([.?!।؟]++)([{_CLOSERS}]*+)(?:\s+|$)|[。！？]++[”’」』）]*+\s*")
+_WORD_BEFORE = re.compile(r"[\w.'’-]*$")
+_PIECE = re.compile(rf".{{1,{LONGEST_SEQUENCE}}}(?:\s|$)|.{{{LONGEST_SEQUENCE}}}", re.DOTALL)
+_BROKEN_AT_HYPHEN = re.compile(r"(?<=\w-)\n(?=\w)")
+
+
+def sentence_ends(text: str) -> Iterator[int]:
+    """The offset after each sentence's closing marks and the space that follows them."""
+    for stop in _STOP.finditer(text):
+        marks, closers = stop.groups()
+        if marks:
+            if marks.endswith("..") or (closers and text[stop.end() : stop.end() + 1].islower()):
+                continue  # a pause, or: 'Is it?' said Filby
+            if marks == ".":
+                before = _WORD_BEFORE.search(text, max(0, stop.start() - 12), stop.start())
+                if before and is_abbreviation(normalize(before[0]).rpartition("--")[2].lstrip("'")):
+                    continue
+        yield stop.end()
+
+
+def sequence_ends(text: str, unit: Unit) -> list[int]:
+    """Where sequences end in typed text, such as a prompt. What follows the last end is still open."""
+    if unit == "line":
+        return [match.end() for match in re.finditer("\n", text)]
+    return sorted({*sentence_ends(text), *(match.end() for match in re.finditer(r"\n[^\S\n]*\n", text))})
+
+
+def sequences(lines: Sequence[str], unit: Unit) -> Iterator[str]:
+    """A file's lines as the texts of its sequences."""
+    for text in lines if unit == "line" else _sentences(lines):
+        for piece in _PIECE.findall(text) if len(text) > LONGEST_SEQUENCE else (text,):
+            if stripped := piece.strip():
+                yield stripped
+
+
+def _sentences(lines: Sequence[str]) -> Iterator[str]:
+    for paragraph in lines if _has_paragraph_lines(lines) else _unwrapped(lines):
+        for start, end in pairwise([0, *sentence_ends(paragraph), len(paragraph)]):
+            yield paragraph[start:end]
+
+
+def _unwrapped(lines: Sequence[str]) -> Iterator[str]:
+    for filled, block in groupby(map(str.strip, lines), key=bool):
+        if filled:
+            yield _BROKEN_AT_HYPHEN.sub("", "\n".join(block)).replace("\n", " ")
+
+
+def detect_unit(files: Sequence[Sequence[str]]) -> Unit:
+    """`sentence` where most of the text is prose, hard-wrapped or a paragraph to a line."""
+    balance = sum(sum(map(len, lines)) * (1 if _is_prose(lines) else -1) for lines in files)
+    return "sentence" if balance > 0 else "line"
+
+
+def _is_prose(lines: Sequence[str]) -> bool:
+    step = max(1, len(lines) // _SAMPLE_LINES)
+    pairs = [(lines[i].rstrip(), "".join(lines[i + 1 : i + 2]).strip()) for i in range(0, len(lines), step)]
+    pairs = [(line, following) for line, following in pairs if line]
+    if not pairs:
+        return False
+    inner_stops = sum(end < len(line) for line, _ in pairs for end in sentence_ends(line[:LONGEST_SEQUENCE]))
+    if _has_paragraph_lines(lines):
+        return inner_stops >= len(pairs) / 2
+    # Wrapping fills each line until the next word does not fit, wherever the sentence has got to.
+    inside = [(line, following) for line, following in pairs if following]
+    width = sorted(len(line) for line, _ in pairs)[len(pairs) * 9 // 10]
+    wrapped = sum(
+        len(line) + 1 + len(following.split(maxsplit=1)[0]) >= 0.85 * width
+        and not following[0].isupper()
+        and line[-1] not in ".?!。！？"
+        for line, following in inside
+    )
+    return wrapped > 0.4 * len(inside) and inner_stops >= len(pairs) / 50
+
+
+def _has_paragraph_lines(lines: Sequence[str]) -> bool:
+    sizes = [len(line.encode(errors="replace")) for line in lines[:: max(1, len(lines) // _SAMPLE_LINES)]]
+    return sum(size for size in sizes if size > _PARAGRAPH_BYTES) > sum(sizes) / 3
