@@ -5,6 +5,14 @@ class UserError(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
 
 
+class Diverged(UserError):
+    """The loss stopped being finite."""
+
+
+class Pruned(UserError):
+    """A search gave up on a run."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the work. Not an `Exception`, so that it ends a whole sweep and not one cell."""
 

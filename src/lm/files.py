@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -62,3 +63,9 @@ def check_format(what: object, found: object, newest: int) -> None:
         raise UserError(f"{what} was not written by lm.")
     if found > newest:
         raise UserError(f"{what} has format {found}, but this lm reads up to format {newest}. Upgrade lm.")
+
+
+def shown(path: Path) -> str:
+    """A path as the user would type it in a shell."""
+    path = path.absolute()
+    return shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))

@@ -21,7 +21,9 @@ def memory_limit() -> int:
 
 def require_memory(needed: float, what: str, fix: str) -> None:
     if needed > (limit := memory_limit()):
-        raise UserError(f"{what} needs about {needed / 1e9:,.1f} GB of memory, and there is {limit / 1e9:.1f} GB. {fix}")
+        raise UserError(
+            f"{what} needs about {needed / 1e9:,.1f} GB of memory, and there is {limit / 1e9:.1f} GB. {fix}"
+        )
 
 
 def usable_cores() -> int:

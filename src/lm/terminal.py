@@ -4,10 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from rich.console import Console
+from typing import Any
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -30,22 +27,16 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def console(*, stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    result = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
-    if not result.is_terminal:
-        result.width = 400  # a file or a pipe has no width to fold to
-    return result
-
-
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.table import Column, Table
+    """Columns as wide as their text looks, never cut or folded."""
+    from rich.cells import cell_len
 
-    table = Table(*(Column(printable(name), overflow="fold") for name in header), box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(printable, row))
-    console().print(table)
+    table = [[printable(cell) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)).rstrip()
+        )
 
 
 def bar(share: float, width: int = 24) -> str:

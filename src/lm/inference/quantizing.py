@@ -1,17 +1,11 @@
 """A smaller model file: weight matrices stored as 8-bit integers."""
 
-from pathlib import Path
-
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
-
-from lm import files
-from lm.inference import model_file
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 
-def export_int8(model: str | Path, out: Path) -> None:
+def to_int8(proto: ModelProto) -> ModelProto:
     """Each row gets its own scale. The graph restores floats as it loads, so batching changes no result."""
-    proto, info = model_file.load_graph(model)
     graph, stored, restoring = proto.graph, [], []
     for tensor in graph.initializer:
         weights, name = numpy_helper.to_array(tensor), tensor.name
@@ -28,4 +22,4 @@ def export_int8(model: str | Path, out: Path) -> None:
             helper.make_node("Mul", [f"{name}.float", f"{name}.scales"], [name]),
         ]
     proto.graph.CopyFrom(helper.make_graph([*restoring, *graph.node], graph.name, graph.input, graph.output, stored))
-    files.write(out, model_file.serialize(proto, info))
+    return proto

@@ -1,10 +1,12 @@
 """A corpus made ready for training: read, split, counted and encoded."""
 
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from lm.text.units import Unit, detect_unit, sequences
 from lm.text.vocabulary import END, UNKNOWN, Ids, sequence_bounds
 
 Auto = Literal["auto"]
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 
 _ENOUGH_TO_SPLIT = 8_000  # tokens; a tenth of fewer would measure little but chance
 _MOST_HELD_OUT = 60_000
@@ -41,6 +44,13 @@ class CorpusSpec:
     max_vocab: int | None = None
     encoding: str = "auto"
     column: str | int | None = None
+
+    @classmethod
+    def of(cls, path: Paths = None, val_path: Paths = None, test_path: Paths = None, **others: Any) -> "CorpusSpec":
+        def listed(paths: Paths) -> tuple[str, ...]:
+            return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(os.fspath, paths or ()))
+
+        return cls(listed(path), listed(val_path), listed(test_path), **others)
 
     @cached_property
     def files(self) -> dict[str, list[Path]]:

@@ -37,7 +37,9 @@ class TokenTable(dict[str, bytes]):
     def folded(self) -> Ids:
         """For each spelling, a number that it shares with the other spellings of its word."""
         words: dict[str, int] = {}
-        return np.array([words.setdefault(self._tokenizer.fold(token), len(words)) for token in self._numbers], np.int32)
+        return np.array(
+            [words.setdefault(self._tokenizer.fold(token), len(words)) for token in self._numbers], np.int32
+        )
 
     def ids_in(self, vocabulary: Vocabulary) -> Ids:
         return np.array(vocabulary.ids(map(self._tokenizer.fold, self._numbers)), np.int32)

@@ -14,7 +14,7 @@ from typing import cast
 
 from lm.errors import UserError
 from lm.machine import memory_limit, require_memory
-from lm.text import tables
+from lm.text.tables import detect_table
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 BYTES_PER_CHARACTER = 16  # memory that preparing and training need for each character of a corpus
@@ -39,13 +39,14 @@ class TextSource:
         encoding: str = "auto",
         column: str | int | None = None,
         usual_column: str | int | None = None,
+        tables: bool = True,
     ) -> None:
         self.path = Path(path)
         self.name = "standard input" if str(path) == "-" else str(path)
         self.encoding = encoding
         self.column = column
         self._usual_column = usual_column
-        self._is_table = False
+        self._may_be_table, self._is_table = tables, False
 
     def lines(self) -> list[str]:
         """The whole text. A table's cells are set apart by blank lines, as paragraphs are."""
@@ -65,7 +66,9 @@ class TextSource:
         try:
             blocks = self._line_blocks()
             head = next(blocks, [])
-            table = tables.detect(head, suffix, self.name, self.column, self._usual_column)
+            table = (
+                detect_table(head, suffix, self.name, self.column, self._usual_column) if self._may_be_table else None
+            )
             self._is_table, self.column = table is not None, table.column if table else None
             blocks = chain([head], blocks)
             yield from table.cells(chain.from_iterable(blocks)) if table else blocks
@@ -133,6 +136,8 @@ class TextSource:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[io.BufferedIOBase]:
-        with contextlib.nullcontext(sys.stdin.buffer) if str(self.path) == "-" else self.path.open("rb", _BLOCK) as file:
+        with (
+            contextlib.nullcontext(sys.stdin.buffer) if str(self.path) == "-" else self.path.open("rb", _BLOCK) as file
+        ):
             stream = cast(io.BufferedReader, file)
             yield io.BufferedReader(gzip.GzipFile(fileobj=stream)) if stream.peek(2)[:2] == b"\x1f\x8b" else stream

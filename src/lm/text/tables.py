@@ -12,6 +12,7 @@ from typing import Any
 import regex
 
 from lm.errors import UserError
+from lm.folders import flatten
 from lm.text.tokenizing import UNSPACED, normalize
 
 _SAMPLE_ROWS = 200
@@ -72,7 +73,7 @@ class Delimited:
             ) from error
 
 
-def detect(
+def detect_table(
     head: Sequence[str], suffix: str, name: str, column: str | int | None, usual_column: str | int | None = None
 ) -> JsonLines | Delimited | None:
     """The table that starts with the lines `head`, or None for prose. Content counts as well as the suffix."""
@@ -184,12 +185,7 @@ def _json_records(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[s
                 value = None
             if not isinstance(value, dict | str):
                 raise UserError(f"{name}, line {number}: not a JSON object. JSON Lines has one whole object a line.")
-            yield number, dict(_flatten(value)) if isinstance(value, dict) else {"": value}
-
-
-def _flatten(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in record.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+            yield number, flatten(value) if isinstance(value, dict) else {"": value}
 
 
 def _choose(columns: Mapping[str, list[str]], wanted: str | int | None, usual: str | int | None, name: str) -> str:

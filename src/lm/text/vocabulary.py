@@ -47,6 +47,8 @@ def inputs_for(targets: Ids) -> Ids:
 
 
 def padded(ids: Ids, starts: Ids, lengths: Ids) -> NDArray[np.int64]:
-    """Slices of `ids` as the columns of a (time, batch) matrix, padded at the end."""
-    steps = np.arange(lengths.max())[:, None]
+    """Slices of `ids` as the columns of a (time, batch) matrix, padded at the end. Never smaller than 1 by 1."""
+    if not len(starts):
+        return np.full((1, 1), PAD)
+    steps = np.arange(max(lengths.max(), 1))[:, None]
     return np.where(steps < lengths, ids[np.minimum(starts + steps, len(ids) - 1)], PAD).astype(np.int64)

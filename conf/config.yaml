@@ -1,0 +1,93 @@
+# docs/configuration.md explains each key. `auto` is chosen from the corpus and the hardware.
+defaults:
+  - _self_
+  - decoding: greedy
+  - experiment: null
+  - override hydra/sweeper: grid
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+system: lstm
+seed: 0
+
+data:
+  path: null # a file, a folder or a list; null is the bundled FAQ
+  val_path: null
+  test_path: null
+  val_fraction: auto
+  split_seed: 0
+  unit: auto # line | sentence
+  tokenizer: nltk # or whitespace
+  lowercase: true
+  min_count: auto
+  max_vocab: null
+  encoding: auto
+  column: null
+  layout: auto # prefixes | sentences | stream
+  batch_size: auto
+  max_length: 128
+  window: 32
+
+model:
+  embedding_size: auto
+  hidden_size: auto
+  layers: 1
+  dropout: auto
+  tie_weights: true
+  init: tuned # or torch
+
+loss:
+  negatives: auto # null is the full softmax
+  activation_penalty: auto
+
+optimizer:
+  name: auto # whitened | adam
+  lr: auto
+  weight_decay: auto
+  embedding_lr_scale: 2.5
+  embedding_decay_scale: auto
+  schedule: decay # or constant
+
+trainer: # Lightning's arguments; add any other with +trainer.NAME=VALUE
+  max_epochs: auto
+  max_time: null
+  accelerator: auto
+  devices: 1
+  num_nodes: 1
+  strategy: auto
+  precision: auto
+
+patience: 15 # validations without a new best before training stops; null never stops
+checkpoint_seconds: 60
+prompts: null
+prompts_file: null
+baseline: true
+report: true
+
+hydra:
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: outputs/sweep_${now:%Y-%m-%d_%H-%M-%S_%f}
+  output_subdir: null
+  job:
+    name: lm
+  help:
+    template: |
+      Usage: lm train [-m] [KEY=VALUE]...
+
+        lm train                                   the bundled FAQ
+        lm train data.path=book.txt                your own text
+        lm train data.path=book.txt trainer.max_time=00:05:00
+        lm train -m data.path=book.txt model.hidden_size=128,256 decoding=greedy,top_p
+
+        -m           sweep over the values that commas separate
+        --cfg job    print the config and stop
+        --hydra-help Hydra's own options
+
+      Choose one with GROUP=NAME:
+
+      $APP_CONFIG_GROUPS
+      Settings (auto is chosen from the corpus and the hardware):
+
+      $CONFIG

@@ -1,0 +1,4 @@
+name: beam
+beams: 5
+length_penalty: 1.0
+no_repeat: 0

@@ -1,0 +1,2 @@
+name: greedy
+no_repeat: 0

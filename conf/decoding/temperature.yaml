@@ -1,0 +1,3 @@
+name: temperature
+temperature: 0.8
+no_repeat: 0

@@ -1,0 +1,5 @@
+# @package _global_
+# The LSTM in NumPy alone. It reads the corpus keys, prompts, seed and the two values below.
+system: numpy_lstm
+optimizer: { lr: 0.1 }
+trainer: { max_epochs: 500 }

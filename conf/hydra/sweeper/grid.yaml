@@ -1,0 +1,2 @@
+_target_: hydra_plugins.lm_sweepers.GridSweeper
+params: null

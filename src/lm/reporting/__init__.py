@@ -1,0 +1,1 @@
+"""Plots, pages and tables, made from what is in a run or sweep folder."""

@@ -1,0 +1,83 @@
+"""The look that all plots share, and saving them."""
+
+import base64
+import contextlib
+import functools
+import io
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+
+from lm import files
+from lm.errors import UserError
+from lm.terminal import printable
+
+BLUE, ORANGE, GREEN, GREY = "#2b6cb0", "#dd6b20", "#2f855a", "#718096"
+_FORMATS = ("png", "svg", "pdf")
+_OTHER_SCRIPTS = ("Noto Sans CJK JP", "Noto Sans Devanagari", "Noto Sans Thai", "Hiragino Sans", "Arial Unicode MS")
+
+
+@functools.cache
+def _style() -> dict[Any, Any]:
+    installed = {font.name for font in font_manager.fontManager.ttflist}
+    return {
+        "font.family": ["DejaVu Sans", *(name for name in _OTHER_SCRIPTS if name in installed), "sans-serif"],
+        "font.size": 9,
+        "text.parse_math": False,  # $x$ in a corpus is text
+        "text.usetex": False,
+        "svg.fonttype": "none",  # the browser draws the words, in any script
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.titlesize": 10,
+        "axes.titlelocation": "left",
+        "legend.frameon": False,
+        "savefig.dpi": 130,
+    }
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Also a decorator for functions that draw."""
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    with matplotlib.rc_context(_style()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support|constrained_layout")
+        yield
+
+
+def new_figure(width: float = 6.4, height: float = 4.0) -> Figure:
+    return Figure((width, height), layout="constrained")
+
+
+def label(text: str, width: int = 24) -> str:
+    """Users' text, short enough for an axis."""
+    text = printable(" ".join(text.split()))
+    return text if len(text) <= width else "…" + text[1 - width :]
+
+
+@styled()
+def render(figure: Figure, kind: str) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind)
+    figure.set_layout_engine("none")  # laid out once is enough
+    return buffer.getvalue()
+
+
+def save(figure: Figure, path: Path) -> None:
+    if (kind := path.suffix.lower().removeprefix(".")) not in _FORMATS:
+        raise UserError(f"Cannot draw {path}. End its name with .png, .svg or .pdf.")
+    files.write(path, render(figure, kind))
+
+
+def publish(figures: dict[str, Figure], folder: Path) -> dict[str, str]:
+    """Save each as a PNG, and return each as the source of an <img>."""
+    sources = {}
+    for name, figure in figures.items():
+        save(figure, folder / f"{name}.png")
+        sources[name] = "data:image/svg+xml;base64," + base64.b64encode(render(figure, "svg")).decode()
+    return sources

@@ -1,0 +1,1 @@
+"""One run from its config to its folder: settings, auto choices, training and the figures after it."""

@@ -1,0 +1,117 @@
+"""The main path: prepare the corpus, train the LSTM, and write its model file and figures."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lm import files, terminal
+from lm.errors import Diverged
+from lm.folders import RunFolder
+from lm.inference import model_file
+from lm.inference.predictor import Predictor
+from lm.runs import figures, generating, planning, publishing
+from lm.runs.context import Context
+from lm.runs.request import DECODING_KEYS, Request, to_yaml
+from lm.runs.schema import Settings
+from lm.text.corpus import Corpus
+from lm.text.corpus_cache import prepare_corpus
+
+if TYPE_CHECKING:
+    from lm.training.fitting import Fit
+
+
+def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
+    corpus = prepare_corpus(request.corpus)
+    prompts = request.prompts or generating.openings(corpus)
+    if twin := context.trained_twin(folder):
+        _reuse(twin, request, corpus, prompts, folder, context)
+        return
+
+    settings = planning.resolve(request, corpus)
+    for line in planning.describe(request, settings, corpus):
+        context.tell(line)
+    if not context.is_helper_process:
+        if folder.tensorboard.exists() and not (folder.checkpoints / "last.ckpt").exists():
+            terminal.note("The run stopped before its first checkpoint, so it starts again from the beginning.")
+        files.write(folder.config_file, to_yaml(settings.model_dump()))
+        if corpus.val_text:
+            files.write(folder.path / "val.txt", corpus.val_text)
+    if not (trained := _train(settings, corpus, prompts, folder, context)):
+        return
+
+    fit, metrics, embeddings = trained
+    model = Predictor.load(folder.model)
+    metrics |= figures.of_model(folder.model, corpus) | figures.of_baseline(corpus, settings.baseline, context.sweep)
+    metrics |= generating.sample_and_measure(model, corpus, prompts, settings.seed)
+    details = figures.details(model, corpus, prompts) | {"history": fit.history}
+    files.write_json(folder.details_file, details)
+    publishing.publish(
+        folder, metrics, context, report=settings.report, embeddings=(embeddings, model.codec.vocabulary.words)
+    )
+    if fit.divergence:
+        raise Diverged(f"{fit.divergence}\nThe best weights before that are in {files.shown(folder.model)}.")
+
+
+def _train(
+    settings: Settings, corpus: Corpus, prompts: list[str], folder: RunFolder, context: Context
+) -> tuple["Fit", dict[str, Any], np.ndarray] | None:
+    """Fit the network and write the model file."""
+    from lm.training import export, fitting
+    from lm.training.data import TextDataModule
+    from lm.training.module import LanguageModel
+    from lm.training.monitoring import Samples
+
+    shape, optimizer = settings.data, settings.optimizer.model_dump()
+    data = TextDataModule(corpus, shape.layout, shape.batch_size, shape.max_length, shape.window, settings.seed)
+    module = LanguageModel(
+        len(data.vocabulary),
+        optimizer=optimizer.pop("name"),
+        seed=settings.seed,
+        **settings.model.model_dump() | settings.loss.model_dump() | optimizer,
+    )
+    info = dataclasses.replace(export.model_info(data), decoding=settings.strategy)
+    arguments = {"enable_progress_bar": context.progress_bar} | settings.trainer.arguments()
+    callbacks = [Samples(info, prompts[:5]), *context.callbacks]
+    fit = fitting.fit(
+        module,
+        data,
+        arguments,
+        folder.checkpoints,
+        folder.tensorboard,
+        settings.patience,
+        settings.checkpoint_seconds,
+        callbacks,
+    )
+    if context.is_helper_process:
+        return None
+    graph = export.to_onnx(module.network)
+    if corpus.val:
+        info = dataclasses.replace(info, cache=figures.tune_cache(model_file.serialize(graph, info), corpus))
+    files.write(folder.model, model_file.serialize(graph, info))
+    metrics = {
+        "parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "initial_loss": fit.history[0]["train_loss"],
+        "epochs": round(fit.epochs, 2),
+        "best_epoch": round(fit.best_epoch, 2),
+        "steps": fit.steps,
+        "train_seconds": round(fit.seconds, 3),
+        "tokens_per_second": round(fit.tokens / fit.seconds),
+    }
+    return fit, metrics, module.network.embedding.weight.detach().cpu().numpy()
+
+
+def _reuse(
+    twin: RunFolder, request: Request, corpus: Corpus, prompts: list[str], folder: RunFolder, context: Context
+) -> None:
+    """The twin's model under this cell's decoding."""
+    folder.update(trained_by=twin.path.name)
+    own = request.settings.model_dump(include={*DECODING_KEYS})
+    files.write(folder.config_file, to_yaml(twin.config() | own))
+    graph, info = model_file.load_graph(twin.model)
+    files.write(
+        folder.model, model_file.serialize(graph, dataclasses.replace(info, decoding=request.settings.strategy))
+    )
+    generated = generating.sample_and_measure(Predictor.load(folder.model), corpus, prompts, request.settings.seed)
+    report = f"../{twin.path.name}/{twin.report.name}" if twin.report.exists() else None
+    publishing.publish(folder, twin.metrics() | generated | {"report": report}, context, report=False)

@@ -1,0 +1,126 @@
+"""What the user asked for: a checked config in which some values may still be `auto`."""
+
+import copy
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from lm import files
+from lm.errors import UserError
+from lm.folders import flatten
+from lm.runs import auto
+from lm.runs.schema import Settings
+from lm.text.corpus import CorpusSpec
+from lm.text.corpus_cache import corpus_key
+from lm.text.reading import TextSource
+
+PATH_KEYS = ("data.path", "data.val_path", "data.test_path", "prompts_file")
+DECODING_KEYS = ("decoding", "prompts", "prompts_file")  # a trained model serves any values of these
+MAX_PROMPTS = 1_000
+
+
+@dataclass(frozen=True)
+class Request:
+    config: dict[str, Any]
+    overrides: tuple[str, ...] = ()  # as typed, for the command that repeats the run
+
+    def __post_init__(self) -> None:
+        self.settings.strategy  # noqa: B018  # refuse a bad config at once
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The settings with stand-ins for the `auto` values that depend on the corpus."""
+        return self.resolve(auto.choices(auto.Facts()))
+
+    @cached_property
+    def corpus(self) -> CorpusSpec:
+        return self.settings.data.corpus()
+
+    @cached_property
+    def auto_keys(self) -> list[str]:
+        return [key for key, value in flatten(self.config).items() if value == "auto"]
+
+    @cached_property
+    def prompts(self) -> list[str]:
+        prompts = list(self.settings.prompts or [])
+        if self.settings.prompts_file:
+            lines = TextSource(self.settings.prompts_file, tables=False).lines()
+            if not any(map(str.strip, lines)):
+                raise UserError(f"{self.settings.prompts_file} holds no prompts. Put one on each line.")
+            prompts += filter(str.strip, lines)
+        if len(prompts) > MAX_PROMPTS:
+            raise UserError(f"A run takes at most {MAX_PROMPTS:,} prompts. Use lm generate for more.")
+        return prompts
+
+    @cached_property
+    def training_key(self) -> str:
+        """The same for two requests exactly when they train the same model."""
+        flat = flatten(self.settings.model_dump(exclude={*DECODING_KEYS}))
+        rest = {key: value for key, value in flat.items() if key not in PATH_KEYS}
+        return files.digest(corpus_key(self.corpus), rest | dict.fromkeys(self.auto_keys, "auto"))
+
+    @cached_property
+    def key(self) -> str:
+        return files.digest(self.training_key, self.settings.strategy.to_dict(), self.prompts)
+
+    def resolve(self, choices: Mapping[str, Any]) -> Settings:
+        try:
+            return Settings.model_validate(
+                changed(self.config, {k: choices[k] for k in self.auto_keys if k in choices})
+            )
+        except ValidationError as error:
+            raise UserError(_explain(error, flatten(self.config), choices)) from None
+
+    def with_absolute_paths(self) -> "Request":
+        """So that the run can be resumed or repeated from any folder."""
+
+        def absolute(value: str | list[str]) -> str | list[str]:
+            if isinstance(value, list):
+                return [str(absolute(path)) for path in value]
+            return str(Path(value).expanduser().absolute()) if value else value
+
+        flat = flatten(self.config)
+        if empty := [key for key in PATH_KEYS if flat[key] in ("", [])]:
+            raise UserError(f"{empty[0]} is empty. Give a path, or leave the key out.")
+        return dataclasses.replace(self, config=changed(self.config, {key: absolute(flat[key]) for key in PATH_KEYS}))
+
+
+def changed(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy with new values for these dotted keys."""
+    result = copy.deepcopy(dict(config))
+    for key, value in changes.items():
+        section, _, name = key.rpartition(".")
+        (result[section] if section else result)[name] = value
+    return result
+
+
+def to_yaml(config: Mapping[str, Any]) -> str:
+    """Escaped, so that OmegaConf reads `${...}` in a prompt or a path as text."""
+    return yaml.safe_dump(replace_text(dict(config), "${", "\\${"), sort_keys=False, allow_unicode=True)
+
+
+def replace_text(value: Any, old: str, new: str) -> Any:
+    if isinstance(value, dict):
+        return {key: replace_text(item, old, new) for key, item in value.items()}
+    if isinstance(value, list):
+        return [replace_text(item, old, new) for item in value]
+    return value.replace(old, new) if isinstance(value, str) else value
+
+
+def _explain(error: ValidationError, given: Mapping[str, Any], choices: Mapping[str, Any]) -> str:
+    problem = error.errors()[0]
+    parts = [str(part) for part in problem["loc"]]
+    key = next((name for name in (".".join(parts[:2]), parts[0]) if name in given), ".".join(parts[:2]))
+    if problem["type"] == "extra_forbidden":
+        return f"{key} is not a setting. `lm train --help` lists them all."
+    if problem["type"] == "string_type" and key in (*PATH_KEYS, "prompts"):
+        return f"{key} must be text, but Hydra read {problem['input']!r}. Put it in quotes, or use prompts_file."
+    reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ").lower()
+    may_be_auto = key in (*choices, "data.val_fraction", "data.min_count")
+    return f"{key}={given.get(key)} is not possible: it {reason}{', or auto' * may_be_auto}."

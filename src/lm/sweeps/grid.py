@@ -1,0 +1,43 @@
+"""Every combination of the swept values, with each different model trained once."""
+
+from itertools import product
+
+from lm import terminal
+from lm.errors import UserError
+from lm.sweeps.launching import Cell, Sweep
+
+MAX_CELLS = 10_000
+
+
+def run_grid(sweep: Sweep) -> None:
+    axes, size = [], 1
+    for override in sweep.overrides:
+        if override.is_interval_sweep():
+            raise UserError(f"A grid needs a list of values for {override.key_or_group}. Or use experiment=search.")
+        swept = override.is_sweep_override()
+        values = override.sweep_string_iterator() if swept else [override.get_value_element_as_str()]
+        axes.append(
+            [f"{override.get_key_element()}={value}" for value, _ in zip(values, range(MAX_CELLS + 1), strict=False)]
+        )
+        if (size := size * len(axes[-1])) > MAX_CELLS:
+            raise UserError(f"A grid has at most {MAX_CELLS:,} cells. Sweep fewer values, or use experiment=search.")
+
+    with sweep.running():
+        cells = list({cell.name: cell for cell in map(sweep.add, product(*axes))}.values())
+        models: dict[str, list[Cell]] = {}
+        for cell in cells:
+            if cell.request:
+                models.setdefault(cell.request.training_key, []).append(cell)
+        if not models:
+            raise UserError(sweep.error(cells[0]))
+        done = sum(sweep.folder.cell(cell.name).finished for cell in cells)
+        terminal.note(f"{len(cells)} cells, {len(models)} models" + f", {done} cells finished already" * bool(done))
+
+        # The cells that train go first, so that under any launcher the others find their model ready.
+        for group in models.values():
+            group.sort(key=lambda cell: not sweep.folder.cell(cell.name).checkpoints.exists())
+        sweep.launch([group[0] for group in models.values()])
+        for trainer, *others in models.values():
+            for cell in others if sweep.error(trainer) else []:
+                sweep.fail(cell, f"Its model failed in {trainer.name}.")
+        sweep.launch([cell for group in models.values() for cell in group[1:] if not sweep.error(cell)])

@@ -1,0 +1,81 @@
+"""Search with Optuna, through ask and tell. The study lives in the sweep's folder, so it resumes."""
+
+from typing import Any
+
+import optuna
+from hydra.core.override_parser.types import IntervalSweep, Override
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+from optuna.trial import TrialState
+
+from lm.errors import UserError
+from lm.folders import SweepFolder
+from lm.sweeps.launching import Cell, Sweep
+from lm.text.corpus_cache import corpus_key, prepare_corpus
+
+_FREE_DATA_KEYS = ("data.layout", "data.batch_size", "data.window", "data.max_length")
+
+
+def open_study(folder: SweepFolder, seed: int = 0) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return optuna.create_study(
+        storage=JournalStorage(JournalFileBackend(str(folder.path / "study.log"))),
+        sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=5, constant_liar=True),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
+        study_name="lm",
+        load_if_exists=True,
+    )
+
+
+def run_search(sweep: Sweep, trials: int, parallel: int, seed: int) -> None:
+    if trials < 1 or parallel < 1:
+        raise UserError("hydra.sweeper.trials and hydra.sweeper.parallel must be 1 or more.")
+    space = {each.get_key_element(): _distribution(each) for each in sweep.overrides if each.is_sweep_override()}
+    fixed = [each.input_line or "" for each in sweep.overrides if not each.is_sweep_override()]
+    for key in space:
+        if key.startswith("data.") and key not in _FREE_DATA_KEYS:
+            raise UserError(f"A search cannot vary {key}: its perplexities could not be compared. Use a grid.")
+
+    with sweep.running():
+        earlier = open_study(sweep.folder).trials
+        study = open_study(sweep.folder, seed + len(earlier))  # a new seed, or it would ask for the same trials again
+        waiting = [trial.number for trial in earlier if trial.state == TrialState.RUNNING and trial.params]
+        remaining = trials - sum(trial.state.is_finished() for trial in earlier)
+        if earlier and earlier[-1].params and earlier[-1].distributions != space:
+            raise UserError(f"The search in {sweep.folder.path} has other ranges. Choose another hydra.sweep.dir.")
+        while remaining > 0:
+            numbers = [waiting.pop(0) if waiting else study.ask(space).number for _ in range(min(parallel, remaining))]
+            cells = {}
+            for trial in (study.trials[number] for number in numbers):
+                chosen = [f"{key}={value}" for key, value in trial.params.items()]
+                cells[trial.number] = cell = sweep.add([*fixed, *chosen], trial=trial._trial_id)
+                _require_comparable(cell, study)
+            sweep.launch(list({cell.name: cell for cell in cells.values()}.values()))
+            for number, cell in cells.items():
+                study.tell(number, **_outcome(sweep, cell))
+            remaining -= len(numbers)
+
+
+def _distribution(override: Override) -> BaseDistribution:
+    if isinstance(interval := override.value(), IntervalSweep):
+        kind = IntDistribution if isinstance(interval.start, int) else FloatDistribution
+        return kind(interval.start, interval.end, log="log" in interval.tags)  # type: ignore[arg-type]
+    return CategoricalDistribution(list(override.sweep_string_iterator()))
+
+
+def _require_comparable(cell: Cell, study: optuna.Study) -> None:
+    if cell.request:
+        key = corpus_key(cell.request.corpus)
+        if "corpus" not in study.user_attrs:
+            if not prepare_corpus(cell.request.corpus).val:
+                raise UserError("A search needs validation text. Give a larger data.path, or set data.val_fraction.")
+            study.set_user_attr("corpus", key)
+        if study.user_attrs["corpus"] != key:
+            raise UserError("This search began on another corpus. Choose another hydra.sweep.dir.")
+
+
+def _outcome(sweep: Sweep, cell: Cell) -> dict[str, Any]:
+    folder = sweep.folder.cell(cell.name)
+    if folder.finished:
+        return {"values": folder.metrics()["val_perplexity"]}
+    return {"state": TrialState.PRUNED if folder.record().get("status") == "pruned" else TrialState.FAIL}

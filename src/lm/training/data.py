@@ -1,0 +1,59 @@
+"""The LightningDataModule."""
+
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+
+from lm.text.corpus import Corpus, CorpusSpec, Paths
+from lm.text.corpus_cache import prepare_corpus
+from lm.text.vocabulary import Ids, Vocabulary
+from lm.training.batches import LAYOUTS, Epoch, HeldOutBatches, Layout, Share, TrainingBatches
+
+
+class TextDataModule(pl.LightningDataModule):
+    """Reads, splits and encodes a corpus at once, so that its vocabulary is there to size a model with.
+
+    The arguments are the `data` keys of the same names; `text` takes the others, such as `val_fraction`.
+    """
+
+    def __init__(
+        self,
+        path: Paths | Corpus = None,
+        layout: Layout = "stream",
+        batch_size: int = 32,
+        max_length: int = 128,
+        window: int = 32,
+        seed: int = 0,
+        **text: Any,
+    ) -> None:
+        super().__init__()
+        if layout not in LAYOUTS:
+            raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}")
+        self.corpus = path if isinstance(path, Corpus) else prepare_corpus(CorpusSpec.of(path=path, **text))
+        self.layout, self.batch_size, self.seed = layout, batch_size, seed
+        self.row_length = window if layout == "stream" else max_length
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.corpus.codec.vocabulary
+
+    def train_dataloader(self) -> TrainingBatches:
+        return TrainingBatches(self.epoch)
+
+    def val_dataloader(self) -> HeldOutBatches | list[HeldOutBatches]:
+        return self.held_out(np.concatenate(self.corpus.val)) if self.corpus.val else []
+
+    def test_dataloader(self) -> HeldOutBatches | list[HeldOutBatches]:
+        return self.held_out(np.concatenate(self.corpus.test)) if self.corpus.test else []
+
+    def epoch(self, number: int) -> Epoch:
+        ids, random = self.corpus.train_with_unknowns(self.seed, number), np.random.default_rng([self.seed, number, 1])
+        return LAYOUTS[self.layout](ids, self.batch_size, self.row_length, random, self._share())
+
+    def held_out(self, ids: Ids) -> HeldOutBatches:
+        return HeldOutBatches(ids, self.layout == "stream", self._share())
+
+    def _share(self) -> Share:
+        trainer = self.trainer
+        return Share(trainer.global_rank, trainer.world_size, trainer.strategy.root_device) if trainer else Share()

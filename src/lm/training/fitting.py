@@ -1,0 +1,151 @@
+"""Fitting a module with Lightning's Trainer, from the start or from its last checkpoint."""
+
+import contextlib
+import logging
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+from pytorch_lightning.callbacks import EarlyStopping
+from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
+
+from lm import signals, terminal
+from lm.errors import Diverged, Interrupted, UserError
+from lm.training import checkpoints, hardware
+from lm.training.checkpoints import AtomicCheckpointIO, Checkpoints, Stopped
+from lm.training.data import TextDataModule
+from lm.training.module import LanguageModel
+from lm.training.monitoring import Monitor
+from lm.training.progress import ProgressBar
+
+
+@dataclass(frozen=True)
+class Fit:
+    history: list[dict[str, float]]
+    tokens: int
+    seconds: float
+    epochs: float
+    best_epoch: float
+    steps: int
+    divergence: Diverged | None = None
+
+
+def fit(
+    module: LanguageModel,
+    data: TextDataModule,
+    arguments: Mapping[str, Any],
+    checkpoint_folder: Path,
+    log_folder: Path,
+    patience: int | None,
+    checkpoint_seconds: float,
+    callbacks: Sequence[pl.Callback] = (),
+) -> Fit:
+    """Train to the end of the schedule and leave the best weights in `module`. `arguments` are the Trainer's."""
+    last, best = checkpoint_folder / checkpoints.LAST, checkpoint_folder / checkpoints.BEST
+    arguments = {**arguments, "strategy": hardware.strategy(arguments)}
+    monitor, deferred = Monitor(data), signals.DeferredSignals(forward="spawn" in str(arguments.get("strategy")))
+    keeper = Checkpoints(checkpoint_folder, checkpoint_seconds, monitor, deferred)
+
+    def restore() -> int:
+        """The callbacks' state comes from the file, because other processes may have done the training."""
+        if not last.exists():
+            return 0
+        checkpoint = checkpoints.load(last)
+        for callback in (monitor, keeper):
+            callback.load_state_dict(checkpoint["callbacks"][callback.state_key])
+        return int(checkpoint["global_step"])
+
+    steps, divergence = restore(), None
+    if not keeper.finished:
+        if steps:
+            terminal.note(f"Resuming from step {steps}.")
+        stopping = (
+            [EarlyStopping("val/loss", patience=patience, check_finite=False, check_on_train_epoch_end=False)]
+            if patience and data.corpus.val
+            else []
+        )
+        # purge_step hides what an earlier attempt logged after its last checkpoint.
+        logger = TensorBoardLogger(
+            log_folder, "", "", default_hp_metric=False, purge_step=steps and steps + 1, max_queue=1000
+        )
+        logger.save = lambda: None  # type: ignore[method-assign]  # no hparams.yaml; the run has its config
+        with _quiet(), signals.handled_by(deferred):
+            trainer = _trainer(arguments, logger, [monitor, ProgressBar(monitor), *callbacks, *stopping, keeper])
+            try:
+                _fit(trainer, module, data, last if steps else None)
+            except Diverged as error:
+                divergence = error
+            except (Stopped, ProcessExitedException) as error:
+                if not deferred.received:
+                    raise UserError("A training process was stopped or killed. Run lm resume to go on.") from error
+            finally:
+                if logger._experiment is not None:
+                    logger.experiment.close()
+        if deferred.received:
+            raise Interrupted(deferred.received)
+        steps = restore() if trainer.world_size > 1 else trainer.global_step
+    if divergence and not best.exists():
+        raise divergence
+    module.load_state_dict(checkpoints.load(best)["state_dict"])
+    return Fit(monitor.history, monitor.tokens, monitor.seconds, monitor.epochs, keeper.best_epoch, steps, divergence)
+
+
+def _trainer(arguments: Mapping[str, Any], logger: TensorBoardLogger, callbacks: list[pl.Callback]) -> pl.Trainer:
+    defaults = {"num_sanity_val_steps": 0, "enable_model_summary": False, "log_every_n_steps": 20}
+    fixed = {"logger": logger, "plugins": [AtomicCheckpointIO()], "enable_progress_bar": False}
+    if arguments.get("enable_progress_bar") is False:
+        callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
+    options: dict[str, Any] = defaults | dict(arguments) | fixed
+    try:
+        return pl.Trainer(**options, callbacks=[_Process(), *callbacks], use_distributed_sampler=False)
+    except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
+        raise UserError(f"Lightning refuses the trainer settings: {' '.join(str(error).split())}") from error
+
+
+def _fit(trainer: pl.Trainer, module: LanguageModel, data: TextDataModule, checkpoint: Path | None) -> None:
+    try:
+        trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
+    except ProcessRaisedException as error:  # all that is left of a spawned process's exception is its text
+        for kind in (Stopped, Diverged, UserError):
+            if found := re.search(rf"\.{kind.__name__}(?:: (.*))?\s*\Z", str(error)):
+                raise kind(found[1]) from error
+        raise
+
+
+class _Process(pl.Callback):
+    """Readies each process that trains, spawned ones too."""
+
+    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        _silence()
+        hardware.keep_freed_memory()
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    loggers = [
+        logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric", "torch.multiprocessing.spawn")
+    ]
+    levels = [logger.level for logger in loggers]
+    with warnings.catch_warnings():
+        _silence()
+        for logger in loggers:
+            logger.setLevel(logging.ERROR)
+        try:
+            yield
+        finally:
+            for logger, level in zip(loggers, levels, strict=True):
+                logger.setLevel(level)
+
+
+def _silence() -> None:
+    """Lightning's advice is for people who write their own Trainer."""
+    warnings.filterwarnings("ignore", category=PossibleUserWarning)
+    warnings.filterwarnings("ignore", module="pytorch_lightning")
+    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")

@@ -1,0 +1,46 @@
+"""Making the most of the machine at hand."""
+
+import ctypes
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+_MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1  # glibc's names for mallopt
+
+
+def best_accelerator() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def best_precision(accelerator: str) -> str:
+    """bf16 where the hardware multiplies in it; elsewhere it is emulated, and slower than fp32."""
+    if accelerator in ("cuda", "gpu"):
+        native = torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = accelerator == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+        native = native and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return "bf16-mixed" if native else "32-true"
+
+
+def strategy(arguments: Mapping[str, Any]) -> str:
+    """Lightning's `ddp` starts the command again in each process, which would repeat a whole sweep there.
+
+    So on one machine the processes are spawned for the fit alone, unless torchrun or srun started them.
+    """
+    name, devices = str(arguments["strategy"]), arguments["devices"]
+    if isinstance(devices, list):
+        devices = len(devices)
+    elif devices in ("auto", -1):
+        devices = torch.cuda.device_count()
+    started = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1 or arguments["num_nodes"] > 1
+    return "ddp_spawn" if not started and (name == "ddp" or (name == "auto" and devices > 1)) else name
+
+
+def keep_freed_memory() -> None:
+    """Each step frees and allocates the same large buffers. Handing them back costs a page fault every 4 KB."""
+    if platform.libc_ver()[0] == "glibc" and (libc := ctypes.CDLL(None)).mallopt(_MMAP_THRESHOLD, 1 << 26):
+        libc.mallopt(_TRIM_THRESHOLD, 1 << 28)

@@ -1,0 +1,76 @@
+"""The training loss: cross-entropy over a sample of the vocabulary, fused with the output layer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lm.text.vocabulary import END, PAD
+from lm.training.network import Network, compute_dtype
+from lm.training.noise import Noise
+
+
+class FusedCrossEntropy(torch.autograd.Function):
+    """The summed cross-entropy of `features @ weight.T + bias` over the rows that are `counted`.
+
+    The gradient of the logits is the softmax less the one-hot target, so it is made in place in the forward
+    pass, and the largest tensor of the step is never kept or copied.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            delta = torch.addmm(bias, features, weight.T).softmax(dim=1)
+            own = delta.gather(1, targets[:, None])
+            delta.scatter_(1, targets[:, None], own - 1)
+            mask = counted[:, None].to(delta.dtype)
+            ctx.save_for_backward((delta @ weight) * mask, delta.T @ (features * mask), (mask.T @ delta)[0])
+            precise = torch.promote_types(own.dtype, torch.float32)
+            return -torch.where(counted, own[:, 0], 1).to(precise).log().sum()
+
+    @staticmethod
+    def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return *(saved * gradient[0] for saved in ctx.saved_tensors), None, None
+
+
+def draw_candidates(targets: Tensor, proposal: Tensor, count: int, noise: Noise) -> tuple[Tensor, Tensor]:
+    """`count` different words that include all of `targets`, and the log of each one's chance to be among them.
+
+    Priority sampling (Duffield, Lund and Thorup 2007): dividing by those chances makes the softmax's
+    denominator unbiased, and the fixed count keeps shapes constant and the device busy.
+    """
+    keys = (noise.uniform(proposal) / proposal).index_fill_(0, targets, -1.0)
+    keys, words = keys.topk(count + 1, largest=False)
+    keys, words, threshold = keys[:-1], words[:-1], keys[-1]
+    return words, torch.where(keys < 0, 0.0, (proposal[words] * threshold).clamp(max=1).log())
+
+
+def summed_loss(
+    network: Network, features: Tensor, targets: Tensor, proposal: Tensor, candidates: int | None, noise: Noise
+) -> Tensor:
+    """The loss of `targets` (N,) after `features` (N, H), among that many candidates or all words."""
+    weight, bias, counted = network.output_weight, network.output_bias, targets != PAD
+    if candidates is not None and candidates < len(bias) - 1:
+        words, log_chances = draw_candidates(targets, proposal, candidates, noise)
+        weight = functional.embedding(words, weight, sparse=network.sparse)
+        bias = bias.index_select(0, words) - log_chances
+        places = torch.arange(candidates, device=words.device)
+        targets = words.new_empty(len(proposal)).index_copy_(0, words, places)[targets]
+    dtype = compute_dtype(features.device)
+    inputs = (tensor.to(dtype) for tensor in (network.project(features), weight, bias))
+    loss: Tensor = FusedCrossEntropy.apply(*inputs, targets, counted)
+    return loss
+
+
+def exact_totals(network: Network, features: Tensor, targets: Tensor) -> Tensor:
+    """Under the full softmax: the summed loss, the number of right first guesses and the number of targets."""
+    totals = torch.zeros(3, device=features.device)
+    rows = max(64, (1 << 21) // len(network.output_bias))
+    for chunk, wanted in zip(features.split(rows), targets.split(rows), strict=True):
+        logits = network.logits(chunk).float()
+        own = logits.gather(1, wanted[:, None])[:, 0]
+        totals[0] += functional.cross_entropy(logits, wanted, ignore_index=PAD, reduction="sum")
+        totals[1] += ((own >= logits[:, END:].amax(dim=1)) & (wanted >= END)).sum()
+    totals[2] = (targets != PAD).sum()
+    return totals

@@ -1,0 +1,170 @@
+"""The LightningModule: a `Network` with its loss, optimiser and schedule."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+
+import lm
+from lm import files
+from lm.inference.evaluation import perplexity
+from lm.text.vocabulary import PAD, Ids
+from lm.training import schedule as schedules
+from lm.training.batches import Batch
+from lm.training.loss import exact_totals, summed_loss
+from lm.training.network import Init, Network, State
+from lm.training.noise import Noise
+from lm.training.optimizer import Whitened
+
+CHECKPOINT_FORMAT = 1
+OptimizerName = Literal["whitened", "adam"]
+
+# The sampled softmax overrates rare words a little; more candidates near the end correct that cheaply.
+_FINAL_SHARE, _FINAL_CANDIDATES = 0.1, 3
+
+
+class LanguageModel(pl.LightningModule):
+    """`entries` is `len(data.vocabulary)`; the others are the `model`, `loss` and `optimizer` keys."""
+
+    proposal: Tensor
+
+    def __init__(
+        self,
+        entries: int,
+        embedding_size: int = 128,
+        hidden_size: int = 256,
+        layers: int = 1,
+        dropout: float = 0.3,
+        tie_weights: bool = True,
+        init: Init = "tuned",
+        negatives: int | None = 256,
+        activation_penalty: float = 0.0,
+        optimizer: OptimizerName = "whitened",
+        lr: float = 6e-3,
+        weight_decay: float = 0.1,
+        embedding_lr_scale: float = 2.5,
+        embedding_decay_scale: float = 1.0,
+        schedule: schedules.Schedule = "decay",
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters(logger=False)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.network = Network(entries, embedding_size, hidden_size, layers, dropout, tie_weights, init)
+        self.register_buffer("proposal", torch.ones(entries))  # how readily each word is drawn as a negative
+        self.progress = 0.0
+        self._counts_known = False
+        self._state: State | None = None
+        self._held_out_state: State | None = None
+        self._totals = torch.zeros(3)
+
+    def setup(self, stage: str) -> None:
+        corpus = getattr(self.trainer.datamodule, "corpus", None)  # type: ignore[attr-defined]
+        if stage == "fit" and corpus and not self._counts_known:
+            self.start_from_counts(corpus.counts)
+
+    @torch.no_grad()
+    def start_from_counts(self, counts: Ids) -> None:
+        """Draw negatives by the root of their frequency, and start as the unigram model."""
+        smoothed = torch.as_tensor(counts, dtype=torch.float32) + 0.5
+        self.proposal.copy_(smoothed.sqrt())
+        if self.hparams["init"] == "tuned":
+            self.network.output_bias[PAD + 1 :] = (smoothed / smoothed.sum()).log()[PAD + 1 :]
+        self._counts_known = True
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        settings, network = self.hparams, self.network
+        tables = [table for table in (network.embedding.weight, network.head_weight) if table is not None]
+        others = [p for p in network.parameters() if all(p is not t for t in (*tables, network.output_bias))]
+        lr, table_lr, decay = settings["lr"], settings["lr"] * settings["embedding_lr_scale"], settings["weight_decay"]
+        groups = [
+            {"params": [p for p in others if p.ndim == 2], "peak_lr": lr, "weight_decay": decay, "whiten": True},
+            {"params": [p for p in others if p.ndim == 1], "peak_lr": lr, "weight_decay": decay},
+            {"params": tables, "peak_lr": table_lr, "weight_decay": decay * settings["embedding_decay_scale"]},
+            {"params": [network.output_bias], "peak_lr": table_lr, "weight_decay": 0.0},
+        ]
+        if settings["optimizer"] == "adam":
+            return torch.optim.AdamW(groups, lr, fused=self.trainer.precision != "16-mixed")
+        return Whitened(groups, lr, torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32)
+
+    def on_train_start(self) -> None:
+        trainer = self.trainer
+        plain = trainer.world_size == 1 and not trainer.gradient_clip_val and self.device.type == "cpu"
+        self.network.sparse = plain and self.hparams["optimizer"] == "whitened"
+        if self._state:
+            self._state = self._state[0].to(self.device), self._state[1].to(self.device)
+
+    def on_train_end(self) -> None:
+        self.network.sparse = False
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        self.progress = schedules.progress(self.trainer)
+        factor = schedules.rate_factor(self.hparams["schedule"], self.global_step, self.progress)
+        for group in self.trainer.optimizers[0].param_groups:
+            group["lr"] = group["peak_lr"] * factor
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        noise = Noise(self.hparams["seed"], self.current_epoch, batch_idx, self.global_rank)
+        features, state = self._features(batch, self._state, noise)
+        self._state = state and (state[0].detach(), state[1].detach())
+        candidates = self.hparams["negatives"] and self.hparams["negatives"] + 64 * -(-len(batch.targets) // 64)
+        if candidates and self.progress > 1 - _FINAL_SHARE:
+            candidates *= _FINAL_CANDIDATES
+        loss = summed_loss(self.network, features, batch.targets, self.proposal, candidates, noise) / batch.divisor
+        if (self.global_step + 1) % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
+            self.log("train/objective", loss * (batch.divisor / max(batch.tokens, 1)), batch_size=1)
+        if penalty := self.hparams["activation_penalty"]:  # Merity, McCann and Socher (2017)
+            size = features[: batch.tokens].square().sum(dtype=torch.float32) / features.shape[1]
+            loss = loss + size * (penalty / batch.divisor)
+        return loss
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        features, self._held_out_state = self._features(batch, self._held_out_state)
+        totals = exact_totals(self.network, features, batch.targets)
+        self._totals = self._totals + totals if batch_idx else totals
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self.validation_step(batch, batch_idx)
+
+    def on_validation_epoch_end(self) -> None:
+        self.log_dict(self._figures("val"))
+
+    def on_test_epoch_end(self) -> None:
+        self.log_dict(self._figures("test"))
+
+    @torch.no_grad()
+    def measure(self, name: str, batches: Iterable[Batch]) -> dict[str, float]:
+        """Exact figures on other batches than the Trainer's."""
+        with self.trainer.precision_plugin.val_step_context():
+            for index, batch in enumerate(batches):
+                self.validation_step(batch, index)
+        return self._figures(name)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["lm"] = {"format": CHECKPOINT_FORMAT, "version": lm.__version__, "carried_state": self._state}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        files.check_format("The checkpoint", checkpoint.get("lm", {}).get("format"), CHECKPOINT_FORMAT)
+        self._state, self._counts_known = checkpoint["lm"]["carried_state"], True
+
+    def _features(self, batch: Batch, state: State | None, noise: Noise | None = None) -> tuple[Tensor, State | None]:
+        """One row of features for each target, and the state to carry to the next batch."""
+        if batch.left_padded:
+            return self.network.after_prefixes(batch.inputs, noise), None
+        if batch.carried is None or state is None or state[0].shape[1] != len(batch.carried):
+            state = None
+        else:
+            state = state[0] * batch.carried[:, None], state[1] * batch.carried[:, None]
+        features, state = self.network(batch.inputs, state, noise)
+        features = features.flatten(0, 1)
+        if batch.positions is not None:
+            features = features.index_select(0, batch.positions)
+        return features, None if batch.carried is None else state
+
+    def _figures(self, name: str) -> dict[str, float]:
+        loss, right, tokens = self.trainer.strategy.reduce(self._totals.clone(), reduce_op="sum").tolist()
+        loss, accuracy = loss / max(tokens, 1), right / max(tokens, 1)
+        return {f"{name}/loss": loss, f"{name}/perplexity": perplexity(loss), f"{name}/accuracy": accuracy}
