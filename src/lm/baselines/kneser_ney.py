@@ -22,7 +22,8 @@ def log_probabilities(train: Ids, query: Ids, entries: int, order: int = ORDER) 
     asked = split + np.flatnonzero(depth[split:])
     probabilities = np.full(len(asked), 1 / (entries - 1))
 
-    shorter, grams = np.zeros(len(text), np.int32), text.astype(np.int32)
+    shorter: Ids = np.zeros_like(text)
+    grams: Ids = text
     for n in range(1, order + 1):
         # An n-gram counts once for each different word before it, unless nothing can come before it.
         counted = depth >= max(n - 1, 1)
@@ -38,7 +39,7 @@ def log_probabilities(train: Ids, query: Ids, entries: int, order: int = ORDER) 
             grams[counted], contexts[counted], grams[here], contexts[here], probabilities[usable]
         )
         shorter, grams = grams, longer
-    return np.log(probabilities)
+    return np.asarray(np.log(probabilities))
 
 
 def _number(prefixes: Ids, words: Ids, entries: int, valid: NDArray[np.bool_]) -> tuple[Ids, NDArray[np.bool_]]:

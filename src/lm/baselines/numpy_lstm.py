@@ -28,7 +28,7 @@ class Step(NamedTuple):
 
 
 def sigmoid(a: Array) -> Array:
-    return 0.5 * (1 + np.tanh(a / 2))
+    return np.asarray(0.5 * (1 + np.tanh(a / 2)))  # 1 / (1 + exp(-a)), without overflow
 
 
 def softmax(a: Array) -> Array:

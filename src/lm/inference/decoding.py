@@ -157,7 +157,8 @@ class Beam(Strategy):
         """The best finished rows, best first. Each one that finishes narrows the beam by one."""
         if samples > self.beams:
             raise UserError(f"{self.beams} beams give at most {self.beams} samples. Ask for more beams.")
-        totals, done = np.zeros(1), []
+        totals = np.zeros(1)
+        done: list[tuple[float, list[int]]] = []
         while len(hypotheses):
             scores, width = hypotheses.scores(), self.beams - len(done)
             tokens = top_indices(scores, width)

@@ -53,7 +53,8 @@ def lengths(histogram: Sequence[tuple[int, int]], max_length: int) -> Figure:
     longest = min(int(sizes.max()), 200)
     sequences = np.bincount(np.minimum(sizes, longest), numbers, longest + 1)[1:]
     cap = min(longest, max_length)
-    rows = [numbers[sizes >= size].sum() for size in range(1, cap)] + [(numbers * (sizes - cap + 1).clip(0)).sum()]
+    shorter = [numbers[sizes >= size].sum() for size in range(1, cap)]
+    rows = np.array([*shorter, (numbers * (sizes - cap + 1).clip(0)).sum()])
     figure = new_figure()
     for axes, counts, name in zip(figure.subplots(1, 2), (sequences, rows), ("sequences", "prefix rows"), strict=True):
         axes.stairs(counts, np.arange(len(counts) + 1) + 0.5, fill=True, color=BLUE)
@@ -72,7 +73,7 @@ def embedding_map(vectors: np.ndarray, words: Sequence[str]) -> Figure:
     shares = np.pad(strengths**2 / max((strengths**2).sum(), 1e-12), (0, 2))
     figure = new_figure(6.4, 4.8)
     axes = figure.subplots()
-    axes.scatter(*points.T, s=6, color=BLUE, alpha=0.35, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], s=6, color=BLUE, alpha=0.35, linewidths=0)
     axes.margins(0.08)
     taken: list[tuple[float, float, float]] = []
     for (x, y), place, word in zip(points, points / np.maximum(np.ptp(points, axis=0), 1e-12), words, strict=True):

@@ -28,10 +28,10 @@ def heatmap(ranking: Ranking) -> Figure | None:
     grid = np.array([[best.get((embedding, hidden), np.nan) for hidden in hiddens] for embedding in embeddings])
     figure = new_figure()
     axes = figure.subplots()
-    mesh = axes.pcolormesh(np.ma.masked_invalid(grid), cmap="Blues_r", edgecolors="white")
+    axes.pcolormesh(np.ma.masked_invalid(grid), cmap="Blues_r", edgecolors="white")
     for (row, column), value in np.ndenumerate(grid):
         if not np.isnan(value):
-            colour = "white" if mesh.norm(value) < 0.45 else "black"
+            colour = "white" if value <= 0.55 * np.nanmin(grid) + 0.45 * np.nanmax(grid) else "black"
             axes.text(column + 0.5, row + 0.5, f"{value:.4g}", ha="center", va="center", color=colour, fontsize=11)
     axes.set_xticks(np.arange(len(hiddens)) + 0.5, map(str, hiddens))
     axes.set_yticks(np.arange(len(embeddings)) + 0.5, map(str, embeddings))

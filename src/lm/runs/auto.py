@@ -13,7 +13,7 @@ _TINY = 3_000  # tokens
 
 # Tuned on validation text at these sizes, and interpolated on a logarithmic scale between them.
 _TOKENS = [10_000, 35_000, 250_000, 1_000_000, 10_000_000]
-_BY_SIZE = {
+_BY_SIZE: dict[str, list[float]] = {
     "model.embedding_size": [128, 128, 192, 256, 256],
     "model.hidden_size": [256, 256, 384, 448, 512],
     "model.dropout": [0.55, 0.5, 0.4, 0.25, 0.05],

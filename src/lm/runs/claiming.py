@@ -11,8 +11,10 @@ from lm import files
 from lm.errors import Diverged, Interrupted, Pruned, UserError, describe
 from lm.folders import RunFolder
 from lm.runs.request import Request, to_yaml
+from lm.text.sources import BUNDLED
 
 _ANOTHER = "Choose another hydra.run.dir, or delete this one."
+_ENDINGS: dict[type, str] = {Pruned: "pruned", Diverged: "diverged"}
 
 
 @contextlib.contextmanager
@@ -74,7 +76,7 @@ def recorded(folder: RunFolder) -> Iterator[None]:
     except Exception as error:
         with contextlib.suppress(UserError, OSError):
             if folder.tensorboard.exists() or folder.checkpoints.exists():
-                status = {Pruned: "pruned", Diverged: "diverged"}.get(type(error), "failed")
+                status = _ENDINGS.get(type(error), "failed")
                 folder.update(status=status, error=describe(error))
             else:
                 _empty(folder)
@@ -98,7 +100,7 @@ def _empty(folder: RunFolder) -> None:
 def _digests(request: Request) -> dict[str, str]:
     spec = request.corpus
     return {
-        str(path): digest
+        path.name if path.is_relative_to(BUNDLED) else str(path): digest
         for role, paths in spec.files.items()
         for path, digest in zip(paths, spec.digests[role], strict=True)
     }

@@ -1,6 +1,5 @@
 """What a run knows of its surroundings."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,16 +16,12 @@ class Context:
     sweep: SweepFolder | None = None
     callbacks: Sequence["pl.Callback"] = ()
     progress_bar: bool = True
+    is_helper_process: bool = False  # one that trains but leaves the files to the first
 
     @classmethod
     def around(cls, folder: RunFolder) -> "Context":
         sweep = SweepFolder(folder.path.resolve().parent)
         return cls(sweep if folder.path.resolve().name in sweep.record().get("cells", ()) else None)
-
-    @property
-    def is_helper_process(self) -> bool:
-        """Under torchrun or srun every process runs the command, and only the first writes the run's files."""
-        return int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0) > 0
 
     def tell(self, text: str) -> None:
         """A remark that would be noise if each cell of a sweep made it."""

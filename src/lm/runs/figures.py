@@ -1,6 +1,5 @@
 """A finished model's figures. They come from its model file, by the code that `lm evaluate` runs."""
 
-import hashlib
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,7 +27,7 @@ def tune_cache(content: bytes, corpus: Corpus) -> cache.CacheSettings:
     engine, _ = model_file.deserialize(content)
     ids = np.concatenate(corpus.val)
     ends = np.flatnonzero(ids == END) + 1
-    return cache.tune(engine.predictions(ids[: ends[min(np.searchsorted(ends, _TUNING_TOKENS), len(ends) - 1)]]))
+    return cache.tune(engine.predictions(ids[: ends[min(int(np.searchsorted(ends, _TUNING_TOKENS)), len(ends) - 1)]]))
 
 
 def of_model(path: Path, corpus: Corpus) -> dict[str, Any]:
@@ -49,7 +48,7 @@ def of_model(path: Path, corpus: Corpus) -> dict[str, Any]:
         "train_perplexity": fit.perplexity,
         "train_top1": fit.top1,
         "training_fit_only": not (corpus.val or corpus.test),
-        "comparable": _fingerprint(corpus, corpus.val or [corpus.train]),
+        "comparable": corpus.fingerprint(*corpus.val or [corpus.train]),
     }
     for name, result in (("val", val), ("test", test)):
         for figure in ("tokens", "perplexity", "top1", "top3", "top5", "oov_rate"):
@@ -63,7 +62,7 @@ def of_baseline(corpus: Corpus, wanted: bool, sweep: SweepFolder | None) -> dict
         return dict.fromkeys(["baseline_val_perplexity", "baseline_test_perplexity", "baseline_seconds"])
     if sweep is None:
         return _baseline(corpus)
-    path = sweep.path / ".baselines" / f"{_fingerprint(corpus, [corpus.train, *corpus.val, *corpus.test])}.json"
+    path = sweep.path / ".baselines" / f"{corpus.fingerprint(corpus.train, *corpus.val, *corpus.test)}.json"
     path.parent.mkdir(exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
@@ -97,8 +96,3 @@ def details(model: Predictor, corpus: Corpus, prompts: list[str]) -> dict[str, A
             for prompt in prompts[:_PROMPTS_PLOTTED]
         ],
     }
-
-
-def _fingerprint(corpus: Corpus, texts: list[Ids]) -> str:
-    """Perplexities can be compared where this is the same: one vocabulary, one text."""
-    return files.digest(corpus.codec.vocabulary.words, [hashlib.sha256(ids.tobytes()).hexdigest() for ids in texts])

@@ -1,6 +1,7 @@
 """One run in its folder, from the claim to the last file."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -18,8 +19,9 @@ LATEST = Path("outputs/latest")
 def run(request: Request, folder: RunFolder, context: Context | None = None) -> None:
     """Start the run or, where the folder holds an unfinished one of the same request, go on with it."""
     context = context or Context()
-    if context.is_helper_process:
-        _system(request)(request, folder, context)
+    trainer, rank = request.settings.trainer, int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0)
+    if rank and (trainer.devices != 1 or trainer.num_nodes > 1):  # torchrun or srun runs the command on every rank
+        _system(request)(request, folder, dataclasses.replace(context, is_helper_process=True))
         return
     try:
         with signals.handled_by(signals.interrupt), claiming.locked(folder.path, wait=context.sweep is not None):

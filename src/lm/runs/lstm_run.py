@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lm import files, terminal
-from lm.errors import Diverged
+from lm.errors import Diverged, UserError
 from lm.folders import RunFolder
 from lm.inference import model_file
 from lm.inference.predictor import Predictor
@@ -28,12 +28,19 @@ def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
         _reuse(twin, request, corpus, prompts, folder, context)
         return
 
-    settings = planning.resolve(request, corpus)
+    resuming, fingerprint = (folder.checkpoints / "last.ckpt").exists(), corpus.fingerprint(corpus.train, *corpus.val)
+    if resuming and folder.record()["tokens"] != fingerprint:
+        raise UserError(
+            "The corpus gives other tokens than when this run began. Resume it with the lm and NLTK of then."
+        )
+    # A run goes on with the `auto` values that it began with.
+    settings = planning.resolve(Request.saved(folder.config()) if resuming else request, corpus)
     for line in planning.describe(request, settings, corpus):
         context.tell(line)
     if not context.is_helper_process:
-        if folder.tensorboard.exists() and not (folder.checkpoints / "last.ckpt").exists():
+        if folder.tensorboard.exists() and not resuming:
             terminal.note("The run stopped before its first checkpoint, so it starts again from the beginning.")
+        folder.update(tokens=fingerprint)
         files.write(folder.config_file, to_yaml(settings.model_dump()))
         if corpus.val_text:
             files.write(folder.path / "val.txt", corpus.val_text)
@@ -83,7 +90,7 @@ def _train(
         settings.checkpoint_seconds,
         callbacks,
     )
-    if context.is_helper_process:
+    if fit is None:
         return None
     graph = export.to_onnx(module.network)
     if corpus.val:
@@ -107,7 +114,7 @@ def _reuse(
     """The twin's model under this cell's decoding."""
     folder.update(trained_by=twin.path.name)
     own = request.settings.model_dump(include={*DECODING_KEYS})
-    files.write(folder.config_file, to_yaml(twin.config() | own))
+    files.write(folder.config_file, to_yaml(Request.saved(twin.config()).config | own))
     graph, info = model_file.load_graph(twin.model)
     files.write(
         folder.model, model_file.serialize(graph, dataclasses.replace(info, decoding=request.settings.strategy))

@@ -23,7 +23,7 @@ def resolve(request: Request, corpus: Corpus) -> Settings:
     trainer = request.config["trainer"]
     accelerator = hardware.best_accelerator() if trainer["accelerator"] == "auto" else trainer["accelerator"]
     facts = auto.Facts.of(corpus, accelerator, hardware.best_precision(accelerator))
-    read = {"data.unit": corpus.codec.unit, "data.min_count": corpus.min_count}
+    read: dict[str, object] = {"data.unit": corpus.codec.unit, "data.min_count": corpus.min_count}
     if not request.corpus.files["val"]:
         read["data.val_fraction"] = corpus.val_fraction
     settings = request.resolve(auto.choices(facts, request.config["data"]["layout"]) | read)

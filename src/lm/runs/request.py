@@ -33,6 +33,11 @@ class Request:
     def __post_init__(self) -> None:
         self.settings.strategy  # noqa: B018  # refuse a bad config at once
 
+    @classmethod
+    def saved(cls, config: dict[str, Any]) -> "Request":
+        """From what `to_yaml` wrote."""
+        return cls(replace_text(config, "\\${", "${"))
+
     @cached_property
     def settings(self) -> Settings:
         """The settings with stand-ins for the `auto` values that depend on the corpus."""

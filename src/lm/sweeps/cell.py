@@ -27,5 +27,6 @@ def run_cell(config: DictConfig, overrides: Sequence[str], path: Path, alone: bo
     except (Exception, SystemExit) as error:
         terminal.note(f"{path.name}: {describe(error)}")
         return describe(error)
-    terminal.note(f"{path.name}: {summary.one_line(folder)}")
+    if folder.finished:
+        terminal.note(f"{path.name}: {summary.one_line(folder)}")
     return None

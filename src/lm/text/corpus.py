@@ -1,5 +1,6 @@
 """A corpus made ready for training: read, split, counted and encoded."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -48,7 +49,7 @@ class CorpusSpec:
     @classmethod
     def of(cls, path: Paths = None, val_path: Paths = None, test_path: Paths = None, **others: Any) -> "CorpusSpec":
         def listed(paths: Paths) -> tuple[str, ...]:
-            return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(os.fspath, paths or ()))
+            return (os.fspath(paths),) if isinstance(paths, str | os.PathLike) else tuple(map(str, paths or ()))
 
         return cls(listed(path), listed(val_path), listed(test_path), **others)
 
@@ -79,6 +80,10 @@ class Corpus:
     def counts(self) -> Ids:
         return np.bincount(self.train, minlength=len(self.codec.vocabulary))
 
+    def fingerprint(self, *texts: Ids) -> str:
+        """The same where the vocabulary and these texts are the same."""
+        return files.digest(self.codec.vocabulary.words, [hashlib.sha256(ids.tobytes()).hexdigest() for ids in texts])
+
     def train_with_unknowns(self, *seed: int) -> Ids:
         """The training text, in which a model that will meet unknown words can learn how often they come.
 
@@ -94,7 +99,10 @@ class Corpus:
     @cached_property
     def train_sample(self) -> Ids:
         """Passages from all over the training text, on which `train_loss` is measured."""
-        size, passages = min(max(len(self.train) // 100, 2_048), 16_384), 16
+        size, passages = (
+            min(max(len(self.train) // 100, 2_048), 16_384),
+            23,
+        )  # a prime, or they would fall in step with a stream's lanes
         if len(self.train) <= 2 * size:
             return self.train
         starts, lengths = sequence_bounds(self.train)

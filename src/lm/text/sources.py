@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lm.errors import UserError
 
-BUNDLED = Path(__file__).parents[1] / "corpora"
+BUNDLED = Path(__file__).resolve().parents[1] / "corpora"
 RUN_MARKERS = ("run.json", "sweep.json")
 
 _ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(

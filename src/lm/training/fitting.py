@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
+from lightning_fabric.utilities.exceptions import MisconfigurationException
+from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import TensorBoardLogger
-from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from pytorch_lightning.utilities.warnings import PossibleUserWarning
-from torch.multiprocessing import ProcessExitedException, ProcessRaisedException
+from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
 from lm import signals, terminal
 from lm.errors import Diverged, Interrupted, UserError
@@ -46,8 +46,11 @@ def fit(
     patience: int | None,
     checkpoint_seconds: float,
     callbacks: Sequence[pl.Callback] = (),
-) -> Fit:
-    """Train to the end of the schedule and leave the best weights in `module`. `arguments` are the Trainer's."""
+) -> Fit | None:
+    """Train to the end of the schedule and leave the best weights in `module`. `arguments` are the Trainer's.
+
+    Of several processes that each call this, all but the first get None.
+    """
     last, best = checkpoint_folder / checkpoints.LAST, checkpoint_folder / checkpoints.BEST
     arguments = {**arguments, "strategy": hardware.strategy(arguments)}
     monitor, deferred = Monitor(data), signals.DeferredSignals(forward="spawn" in str(arguments.get("strategy")))
@@ -90,6 +93,8 @@ def fit(
                     logger.experiment.close()
         if deferred.received:
             raise Interrupted(deferred.received)
+        if not trainer.is_global_zero:
+            return None
         steps = restore() if trainer.world_size > 1 else trainer.global_step
     if divergence and not best.exists():
         raise divergence

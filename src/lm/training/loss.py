@@ -50,7 +50,8 @@ def summed_loss(
     network: Network, features: Tensor, targets: Tensor, proposal: Tensor, candidates: int | None, noise: Noise
 ) -> Tensor:
     """The loss of `targets` (N,) after `features` (N, H), among that many candidates or all words."""
-    weight, bias, counted = network.output_weight, network.output_bias, targets != PAD
+    bias: Tensor = network.output_bias
+    weight, counted = network.output_weight, targets != PAD
     if candidates is not None and candidates < len(bias) - 1:
         words, log_chances = draw_candidates(targets, proposal, candidates, noise)
         weight = functional.embedding(words, weight, sparse=network.sparse)
@@ -59,7 +60,7 @@ def summed_loss(
         targets = words.new_empty(len(proposal)).index_copy_(0, words, places)[targets]
     dtype = compute_dtype(features.device)
     inputs = (tensor.to(dtype) for tensor in (network.project(features), weight, bias))
-    loss: Tensor = FusedCrossEntropy.apply(*inputs, targets, counted)
+    loss: Tensor = FusedCrossEntropy.apply(*inputs, targets, counted)  # type: ignore[no-untyped-call]
     return loss
 
 

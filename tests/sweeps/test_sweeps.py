@@ -1,0 +1,132 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from support import QUICK, SMALL, run, start, wait_for
+
+import lm
+from lm.folders import SweepFolder
+from lm.runs import figures
+from lm.sweeps.search import open_study
+
+GRID = ["train", "-m", "hydra.sweep.dir=sweep", *QUICK]
+
+
+def board():
+    with Path("sweep/leaderboard.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def column(name):
+    return sorted(row[name] for row in board())
+
+
+def test_cells_that_differ_in_decoding_share_a_model_and_a_baseline(cli, book, monkeypatch):
+    baselines, baseline = [], figures._baseline
+    monkeypatch.setattr(figures, "_baseline", lambda corpus: baselines.append(1) or baseline(corpus))
+    done = cli(*GRID, f"data.path={book}", "model.hidden_size=8,32", "decoding=greedy,top_p,beam")
+    assert done.status == 0
+    assert column("trained") == ["false"] * 4 + ["true"] * 2
+    assert len(baselines) == 1
+    perplexities = [float(row["val_perplexity"]) for row in board()]
+    assert perplexities == sorted(perplexities)
+    assert f"Best model: sweep/hidden_size-{board()[0]['model.hidden_size']}_decoding-top_p" in done.out
+    for row in board():
+        folder = Path("sweep", row["run"])
+        assert lm.Predictor.load(folder).info.decoding.name == row["decoding"]
+        assert (folder / "checkpoints").exists() == (row["trained"] == "true")
+    assert not Path("outputs/latest").exists()
+
+
+def test_the_preset_has_45_cells_and_9_models(cli):
+    done = cli(
+        "train",
+        "experiment=sweep",
+        "hydra.sweep.dir=sweep",
+        "+trainer.max_steps=2",
+        "report=false",
+        "model.hidden_size=4,6,8",
+    )
+    assert "ranks training fit only" in done.out
+    assert (len(board()), column("trained").count("true")) == (45, 9)
+
+
+def test_seeds_give_a_spread_and_other_vocabularies_are_ranked_apart(cli, book):
+    done = cli(*GRID, f"data.path={book}", "seed=0,1", "data.min_count=2,9")
+    assert done.out.count("Validation perplexity (") == 2
+    assert "±" in done.out
+    assert (column("group"), column("rank")) == (["1", "1", "2", "2"], ["1"] * 4)
+
+
+def test_a_failing_cell_costs_no_other(cli):
+    done = cli(*GRID, "optimizer.lr=1e30,-1,0.01", "decoding=greedy,beam")
+    assert done.status == 1
+    assert column("status") == ["diverged"] + ["failed"] * 3 + ["finished"] * 2
+    assert "4 of 6 cells failed" in done.err
+    assert "optimizer.lr=-1 is not possible" in done.err
+
+
+def test_running_again_does_only_what_is_new_whatever_the_order(cli, tmp_path):
+    (tmp_path / "=a.txt").write_text("one two three four\n" * 5)
+    cli(*GRID, "data.path==a.txt", "model.hidden_size=8,12")
+    times = {path: path.stat().st_mtime_ns for path in Path("sweep").glob("*/model.onnx")}
+    assert "2 cells finished already" in cli(*GRID, "data.path==a.txt", "model.hidden_size=16,12,8").err
+    assert {path: path.stat().st_mtime_ns for path in times} == times
+    assert len(board()) == 3
+    (tmp_path / "b.txt").write_text("five six seven\n" * 5)
+    (tmp_path / "=a.txt").write_text("other words now\n" * 5)
+    cli(*GRID, "data.path='=a.txt',b.txt", "model.hidden_size=8")
+    assert column("trained") == ["true"] * 5
+    assert set(column("data.path")) == {"'=a.txt", "b.txt"}
+
+
+def test_an_interrupted_sweep_goes_on(cli):
+    arguments = [*GRID, "trainer.max_epochs=8", "model.hidden_size=8,12,16"]
+    process = start(*arguments)
+    wait_for(lambda: len(list(Path("sweep").glob("*/tensorboard"))) == 2, process)
+    process.terminate()
+    assert "hydra.sweep.dir=sweep" in process.communicate()[1]
+    assert process.returncode == 143
+    assert "1 cells finished already" in cli(*arguments).err
+    assert column("status") == ["finished"] * 3
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "hydra/launcher=joblib hydra.launcher.n_jobs=2 model.hidden_size=8,12",
+        "hydra/launcher=submitit_local model.hidden_size=8,12",
+        "trainer.devices=2 trainer.strategy=ddp trainer.accelerator=cpu model.hidden_size=8,12",
+    ],
+)
+def test_each_model_trains_once_on_any_engine(settings):
+    done = run(*GRID, "decoding=greedy,top_k", *settings.split())
+    assert done.returncode == 0, done.stderr
+    assert column("trained") == ["false", "false", "true", "true"]
+    assert len(list(Path("sweep").glob("*/checkpoints/best.ckpt"))) == 2
+    assert done.stdout.count("Best model") == 1
+
+
+def test_a_search_prunes_survives_bad_trials_and_resumes(cli, book):
+    fixed = [f"data.path={book}", *SMALL, "trainer.max_epochs=2", "optimizer.weight_decay=0.1"]
+    search = ["train", "experiment=search", "hydra.sweep.dir=sweep", *fixed, "optimizer.lr=choice(1e30,1e-6,0.01,0.02)"]
+    cli(*search, "hydra.sweeper.trials=6")
+    before = [trial.params for trial in open_study(SweepFolder(Path("sweep"))).trials]
+    cli(*search, "hydra.sweeper.trials=14")
+    trials = open_study(SweepFolder(Path("sweep"))).trials
+    assert [trial.params for trial in trials[:6]] == before
+    assert len(trials) == 14
+    assert {trial.state.name for trial in trials} == {"COMPLETE", "PRUNED", "FAIL"}
+    assert set(column("status")) == {"finished", "pruned", "diverged"}
+    assert float(board()[0]["val_perplexity"]) == min(trial.value for trial in trials if trial.state.name == "COMPLETE")
+
+
+def test_a_search_without_validation_is_refused(cli):
+    assert "needs validation text" in cli("train", "experiment=search").err
+
+
+def test_the_numpy_lstm_can_be_swept(cli):
+    cli(*GRID, "experiment=numpy_lstm", "trainer.max_epochs=30", "optimizer.lr=0.01,0.5")
+    assert [row["optimizer.lr"] for row in board()] == ["0.5", "0.01"]
+    assert len(json.loads(Path("sweep", board()[0]["run"], "metrics.json").read_text())["loss_by_epoch"]) == 30
