@@ -1,11 +1,12 @@
 # @package _global_
 # An Optuna search for the lowest validation perplexity.
-defaults:
-  - override /hydra/sweeper: search
-
 hydra:
   mode: MULTIRUN
   sweeper:
+    _target_: hydra_plugins.lm_sweepers.SearchSweeper
+    trials: 20
+    parallel: 1 # trials launched at once
+    seed: 0
     params:
       model.embedding_size: choice(64,128,256)
       model.hidden_size: choice(128,256,512)

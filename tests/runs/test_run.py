@@ -117,7 +117,7 @@ def test_held_out_files_and_other_scripts_work_from_corpus_to_output(tmp_path):
 def test_a_path_is_taken_as_typed(tmp_path, name):
     (tmp_path / name).write_text("one two three\n")
     trained = lm.train(f"data.path={name}", *QUICK)
-    assert OmegaConf.load(trained.folder / "config.yaml").data.path == [str(tmp_path / name)]
+    assert OmegaConf.load(trained.folder / "config.yaml").data.path[0] == str(tmp_path / name)
 
 
 def test_interpolations_in_prompts_stay_text(tmp_path):

@@ -106,6 +106,7 @@ def test_each_model_trains_once_on_any_engine(settings):
     assert column("trained") == ["false", "false", "true", "true"]
     assert len(list(Path("sweep").glob("*/checkpoints/best.ckpt"))) == 2
     assert done.stdout.count("Best model") == 1
+    assert all(line.startswith(("4 cells", "hidden_size", " ")) for line in done.stderr.splitlines())
 
 
 def test_a_search_prunes_survives_bad_trials_and_resumes(cli, book):

@@ -62,6 +62,7 @@ def test_any_other_encoding_can_be_named(tmp_path):
         ("a.csv", table("when,who,text", "2020-01-0{0} 10:00,Ann Lee,{1}")),
         ("a.csv", table("text", "{1}")),
         ("a.csv", table("text", "{2}")),
+        ("a.csv", "sep=,\nOur export\n" + table("text", "{1}")),
         ("a.csv", table().partition("\n")[2]),
         ("a.csv", table() + "id,text\n"),
         ("a.tsv", table("id\ttext", "{0}\t{2}")),
@@ -104,10 +105,11 @@ def test_two_text_columns_are_listed_and_one_can_be_chosen(tmp_path):
         ("a.csv", table() + "7,one, two words,three\n", "line 5"),
         ("a.csv", table() + '7,"never closed\n', "line 5"),
         ("a.csv", "x,y\n1,2\n3,4\n", "no column of text"),
+        ("a.csv", "id,user,text\n" + "1,Ann,\n2,Bob Roy,\n" * 3, "no column of text"),
         ("a.jsonl", '{"text": "a b c"}\n{"text": \n', "line 2"),
         ("a.txt", "é word\n".encode() * 200_000 + b"\xff", "not utf-8 throughout"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):

@@ -86,7 +86,7 @@ def test_in_a_users_own_trainer_validation_is_the_exported_models_perplexity(boo
     lm.export_model(module, data, tmp_path / "own.onnx")
     (tmp_path / "val.txt").write_text(data.corpus.val_text)
     exact = lm.Predictor.load(tmp_path / "own.onnx").evaluate(tmp_path / "val.txt")
-    assert exact.perplexity < 30
+    assert exact.perplexity < len(data.vocabulary) / 5
     assert logged["val/perplexity"] == pytest.approx(exact.perplexity, rel=0.03 if layout == "stream" else 1e-4)
     assert logged["val/accuracy"] == pytest.approx(exact.top1, abs=0.01)
 

@@ -60,7 +60,7 @@ def test_candidates_hold_the_targets_and_estimate_the_denominator_without_bias()
         assert {7, 250} <= set(words.tolist())
         assert len(set(words.tolist())) == 40
         estimates.append((terms[words] / log_chances.exp()).sum())
-    assert torch.stack(estimates).mean() == pytest.approx(terms.sum(), rel=0.02)
+    assert torch.stack(estimates).mean().item() == pytest.approx(terms.sum().item(), rel=0.02)
 
 
 def test_sparse_and_dense_gradients_train_the_same_weights():

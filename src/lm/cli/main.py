@@ -75,7 +75,7 @@ for command in (using.predict, using.generate, using.evaluate, using.score, usin
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         # Not `cli()`, which would turn Ctrl-C and a closed pipe into status 1.
         with cli.make_context("lm", sys.argv[1:]) as context:

@@ -55,7 +55,7 @@ def choices(facts: Facts, layout: str = "auto") -> dict[str, Any]:
     }
     step_tokens = 512 if facts.tokens < 100_000 else 1024 if facts.tokens < 3_000_000 else 2048
     if tiny:
-        step_tokens = 64 if layout == "prefixes" else 256
+        step_tokens = min(facts.tokens // 16, 64 if layout == "prefixes" else 256)
     if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
         chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
         chosen |= {"optimizer.weight_decay": 0.01, "loss.activation_penalty": 0.0, "trainer.max_epochs": 40}

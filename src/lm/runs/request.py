@@ -126,6 +126,6 @@ def _explain(error: ValidationError, given: Mapping[str, Any], choices: Mapping[
         return f"{key} is not a setting. `lm train --help` lists them all."
     if problem["type"] == "string_type" and key in (*PATH_KEYS, "prompts"):
         return f"{key} must be text, but Hydra read {problem['input']!r}. Put it in quotes, or use prompts_file."
-    reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ").lower()
+    reason = problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
     may_be_auto = key in (*choices, "data.val_fraction", "data.min_count")
     return f"{key}={given.get(key)} is not possible: it {reason}{', or auto' * may_be_auto}."

@@ -6,7 +6,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from lm import terminal
-from lm.errors import describe
+from lm.errors import UserError, describe
 from lm.folders import RunFolder, SweepFolder
 from lm.reporting import summary
 from lm.runs import job
@@ -17,6 +17,8 @@ from lm.runs.context import Context
 def run_cell(config: DictConfig, overrides: Sequence[str], path: Path, alone: bool) -> str | None:
     """Returns why the cell did not finish, if it did not. `alone` says that no other cell shares the terminal."""
     sweep, folder = SweepFolder(path.parent), RunFolder(path)
+    if not sweep.record():
+        raise UserError("A sweep needs lm's own sweeper. Set hydra/sweeper=grid.")
     try:
         cells, callbacks = sweep.record()["cells"], []
         if (trial := cells[path.name].get("trial")) is not None:

@@ -132,7 +132,9 @@ class TextSource:
             raise UserError(f"{self.encoding!r} is not an encoding. Try utf-8, cp1251 or shift_jis.") from error
 
     def _not_text(self) -> UserError:
-        return UserError(f"{self.name} holds binary data, not text. Give plain text, CSV, TSV or JSON Lines.")
+        return UserError(
+            f"{self.name} holds binary data (NUL or control bytes), not text. Give plain text, CSV, TSV or JSON Lines."
+        )
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[io.BufferedIOBase]:

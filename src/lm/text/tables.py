@@ -18,6 +18,7 @@ from lm.text.tokenizing import UNSPACED, normalize
 _SAMPLE_ROWS = 200
 _BATCH = 2_000
 _DELIMITERS = "\t,;|"
+_NO_DELIMITER = "\x1f"  # for a table of one column
 _WORD = regex.compile(rf"[{UNSPACED}]|\S*?\p{{L}}\S*")
 _LABEL = re.compile(r"(?=.*[^\W\d])(?:\S{1,30}\s+){0,3}\S{0,30}[^\s.!]")
 _TEXT_LABELS = {"text", "sentence", "line", "message", "content", "body", "comment", "review", "utterance"}
@@ -60,16 +61,14 @@ class Delimited:
         reader = _rows(lines, self.delimiter, self.quoted, strict=True)
         try:
             for row in islice(reader, self.skip, None):
-                if self.width == 1:
-                    yield self.delimiter.join(row)
-                elif any(cell.strip() for cell in row[self.width :]):
+                if any(cell.strip() for cell in row[self.width :]):
                     raise csv.Error(f"{len(row)} fields where the table has {self.width}")
-                elif row and [cell.strip() for cell in row] != self.header:  # joined exports repeat the header
+                if row and [cell.strip() for cell in row] != self.header:  # joined exports repeat the header
                     yield row[self.index].strip() if self.index < len(row) else ""
         except csv.Error as error:
             raise UserError(
                 f"{self.name}, line {reader.line_num}: {error}. "
-                f'Put text that holds {self.delimiter!r} or " in double quotes, and double each " inside it.'
+                'Put text that holds the separator or " in double quotes, and double each " inside it.'
             ) from error
 
 
@@ -95,16 +94,8 @@ def _detect_delimited(
     hint = re.fullmatch(r'"?sep=(.)"?\W*', head[0])  # Excel's own first line
     readings = [_Reading.of(head, delimiter) for delimiter in (hint[1] if hint else _DELIMITERS)]
     reading = max(readings, key=lambda each: (each.agreement >= 0.5, each.header_row is not None, each.agreement))
-    first = next((row for row in reading.rows if any(row)), [""])
     if reading.agreement < 0.5 or (reading.header_row is None and reading.looks_like_prose):
-        if not declared:
-            return None
-        # One column, whose commas may be unquoted.
-        label = normalize(first[0]).strip() if len(first) == 1 else ""
-        named = label.lower() in _TEXT_LABELS or label in (column, usual_column) or re.fullmatch(r"\w+", label)
-        chosen = _choose({label if named else "1": ["any text"]}, column, usual_column, name)
-        skip = reading.rows.index(first) + 1 if named else 0
-        return Delimited(name, chosen, ",", _Reading.of(head, ",").quoted, [], skip, 0, 1)
+        return _single_column(head, name, column, usual_column) if declared else None
     if not declared and column is None and not reading.is_unmistakable:
         return None
 
@@ -115,6 +106,17 @@ def _detect_delimited(
     columns = {label: [row[i] for row in reading.rows[skip:] if i < len(row)] for i, label in enumerate(labels)}
     chosen = _choose(columns, column, usual_column, name)
     return Delimited(name, chosen, reading.delimiter, reading.quoted, header, skip, labels.index(chosen), len(labels))
+
+
+def _single_column(head: Sequence[str], name: str, column: str | int | None, usual: str | int | None) -> Delimited:
+    """Its commas may be unquoted. Its header is a known label near the top, or a first row of one word."""
+    reading = _Reading.of(head, _NO_DELIMITER)
+    top = [(index, normalize(row[0]).strip()) for index, row in enumerate(reading.rows[:8]) if "".join(row).strip()]
+    headers = [(index, label) for index, label in top if label.lower() in _TEXT_LABELS or label in (column, usual)]
+    headers += [(index, label) for index, label in top[:1] if re.fullmatch(r"\w+", label)]
+    index, label = headers[0] if headers else (-1, "1")
+    chosen = _choose({label: ["one column of text"]}, column, usual, name)
+    return Delimited(name, chosen, _NO_DELIMITER, reading.quoted, [], index + 1, 0, 1)
 
 
 @dataclass(frozen=True)
@@ -134,12 +136,12 @@ class _Reading:
         try:
             rows = list(islice(_rows(head, delimiter, quoted, strict=True), _SAMPLE_ROWS))
         except csv.Error:  # tab-separated files seldom quote, so there a quotation mark is part of the text
-            quoted = delimiter != "\t"
+            quoted = delimiter in ",;|"
             rows = list(islice(_rows(head, delimiter, quoted, strict=False), _SAMPLE_ROWS))
         widths = Counter(len(row) for row in rows if any(map(str.strip, row)))
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
-        # Punctuation is followed by a space or ends the line, and indentation has nothing before it.
-        divides = re.compile(r"\S *\t+ *\S" if delimiter == "\t" else rf"{re.escape(delimiter)}\S")
+        # Punctuation is followed by a space, ends the line or is inside a number; indentation has nothing before it.
+        divides = re.compile(r"\S *\t+ *\S" if delimiter == "\t" else rf"{re.escape(delimiter)}(?!(?<=\d,)\d)\S")
         lines = [line for line in head[:_SAMPLE_ROWS] if delimiter in line]
         prose = sum(not divides.search(line) for line in lines) > len(lines) / 2
         return cls(delimiter, quoted, rows, width, count / widths.total() if width > 1 else 0.0, prose)
@@ -201,11 +203,15 @@ def _choose(columns: Mapping[str, list[str]], wanted: str | int | None, usual: s
     if usual in labels and not str(usual).isdigit():
         return str(usual)
     words = {label: _mean_words(cells) for label, cells in columns.items()}
-    candidates = [label for label in labels if words[label] >= 3] or [label for label in labels if words[label] >= 0.5]
+    candidates = [label for label in labels if words[label] >= (0.5 if label.lower() in _TEXT_LABELS else 3)]
+    if not candidates:  # short texts, such as queries; a column of a few recurring values is a category
+        candidates = [
+            each for each in labels if words[each] >= 0.5 and len(set(columns[each])) > len(columns[each]) / 2
+        ]
     if len(candidates) == 1:
         return candidates[0]
     if not candidates:
-        raise UserError(f"{name} is a table with no column of text. Its columns are: {', '.join(labels)}.")
+        raise UserError(f"{name} is a table with no column of text among {', '.join(labels)}. {_USE_COLUMN}")
     raise UserError(f"{name} has several columns that could be the text: {', '.join(candidates)}. {_USE_COLUMN}")
 
 

@@ -135,7 +135,7 @@ LAYOUTS: dict[Layout, type[Epoch]] = {"prefixes": Prefixes, "sentences": Sentenc
 
 
 class TrainingBatches:
-    """Epoch after epoch. Lightning saves and restores the position through `state_dict`."""
+    """Epoch after epoch, from a position that a checkpoint can restore."""
 
     def __init__(self, make_epoch: Callable[[int], Epoch]) -> None:
         self._make_epoch = make_epoch

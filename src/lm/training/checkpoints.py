@@ -30,9 +30,6 @@ class AtomicCheckpointIO(TorchCheckpointIO):
         torch.save(checkpoint, buffer)
         files.write(Path(path), buffer.getbuffer())
 
-    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
-        return load(Path(path))
-
 
 def load(path: Path) -> dict[str, Any]:
     """Runs no code from the file."""

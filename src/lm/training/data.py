@@ -33,13 +33,24 @@ class TextDataModule(pl.LightningDataModule):
         self.corpus = path if isinstance(path, Corpus) else prepare_corpus(CorpusSpec.of(path=path, **text))
         self.layout, self.batch_size, self.seed = layout, batch_size, seed
         self.row_length = window if layout == "stream" else max_length
+        self._batches: TrainingBatches | None = None
+        self._restored = {"position": 0}
+
+    def state_dict(self) -> dict[str, int]:
+        """Lightning restores a loader's own state only within an epoch, but this always."""
+        return self._batches.state_dict() if self._batches else self._restored
+
+    def load_state_dict(self, state_dict: dict[str, int]) -> None:
+        self._restored = state_dict
 
     @property
     def vocabulary(self) -> Vocabulary:
         return self.corpus.codec.vocabulary
 
     def train_dataloader(self) -> TrainingBatches:
-        return TrainingBatches(self.epoch)
+        self._batches = TrainingBatches(self.epoch)
+        self._batches.load_state_dict(self._restored)
+        return self._batches
 
     def val_dataloader(self) -> HeldOutBatches | list[HeldOutBatches]:
         return self.held_out(np.concatenate(self.corpus.val)) if self.corpus.val else []

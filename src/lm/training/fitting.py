@@ -25,6 +25,10 @@ from lm.training.module import LanguageModel
 from lm.training.monitoring import Monitor
 from lm.training.progress import ProgressBar
 
+_LOGGERS = [
+    logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric", "torch.multiprocessing.spawn")
+]
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -75,11 +79,8 @@ def fit(
             else []
         )
         # purge_step hides what an earlier attempt logged after its last checkpoint.
-        logger = TensorBoardLogger(
-            log_folder, "", "", default_hp_metric=False, purge_step=steps and steps + 1, max_queue=1000
-        )
-        logger.save = lambda: None  # type: ignore[method-assign]  # no hparams.yaml; the run has its config
-        with _quiet(), signals.handled_by(deferred):
+        logger = _Logger(log_folder, "", "", default_hp_metric=False, purge_step=steps and steps + 1, max_queue=1000)
+        with _restoring_warnings(), signals.handled_by(deferred):
             trainer = _trainer(arguments, logger, [monitor, ProgressBar(monitor), *callbacks, *stopping, keeper])
             try:
                 _fit(trainer, module, data, last if steps else None)
@@ -124,33 +125,33 @@ def _fit(trainer: pl.Trainer, module: LanguageModel, data: TextDataModule, check
         raise
 
 
-class _Process(pl.Callback):
-    """Readies each process that trains, spawned ones too."""
+class _Logger(TensorBoardLogger):
+    def save(self) -> None:
+        """Writes no hparams.yaml: the run has its config."""
 
-    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
-        _silence()
+
+class _Process(pl.Callback):
+    """Readies each process that trains. A spawned one makes its own as it unpickles the Trainer."""
+
+    def __init__(self) -> None:
         hardware.keep_freed_memory()
+        # Lightning's advice is for people who write their own Trainer.
+        warnings.filterwarnings("ignore", category=PossibleUserWarning)
+        warnings.filterwarnings("ignore", module="pytorch_lightning")
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
+        for logger in _LOGGERS:
+            logger.setLevel(logging.ERROR)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Process, ()
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    loggers = [
-        logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric", "torch.multiprocessing.spawn")
-    ]
-    levels = [logger.level for logger in loggers]
+def _restoring_warnings() -> Iterator[None]:
+    levels = [logger.level for logger in _LOGGERS]
     with warnings.catch_warnings():
-        _silence()
-        for logger in loggers:
-            logger.setLevel(logging.ERROR)
         try:
             yield
         finally:
-            for logger, level in zip(loggers, levels, strict=True):
+            for logger, level in zip(_LOGGERS, levels, strict=True):
                 logger.setLevel(level)
-
-
-def _silence() -> None:
-    """Lightning's advice is for people who write their own Trainer."""
-    warnings.filterwarnings("ignore", category=PossibleUserWarning)
-    warnings.filterwarnings("ignore", module="pytorch_lightning")
-    warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
