@@ -41,10 +41,10 @@ loss:
   activation_penalty: auto
 
 optimizer:
-  name: auto # whitened | adam
+  name: whitened # or adam
   lr: auto
   weight_decay: auto
-  embedding_lr_scale: 2.5
+  embedding_lr_scale: auto
   embedding_decay_scale: auto
   schedule: decay # or constant
 

@@ -1,9 +1,9 @@
 # @package _global_
 # Penn Treebank: the standard recipe's test perplexity of 111.6, as soon as possible.
 data: { tokenizer: whitespace, lowercase: false, min_count: 1, unit: line, layout: stream, batch_size: 32 }
-model: { embedding_size: 192, hidden_size: 192, dropout: 0.0 }
+model: { embedding_size: 160, hidden_size: 160, dropout: 0.0 }
 loss: { negatives: 64, activation_penalty: 0.0 }
-optimizer: { lr: 6.0e-3, weight_decay: 0.1, embedding_decay_scale: 0.5 }
+optimizer: { lr: 6.0e-3, weight_decay: 0.1, embedding_lr_scale: 2.5, embedding_decay_scale: 0.5 }
 trainer: { max_epochs: 1 }
 baseline: false
 report: false

@@ -1,6 +1,5 @@
 """The values that `auto` stands for. They follow from the corpus and the hardware, and never from each other."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,17 +9,20 @@ from lm.text.corpus import Corpus
 from lm.text.vocabulary import END
 
 _TINY = 3_000  # tokens
+_WEIGHT_DECAY = 0.04
+_EMBEDDING_LR_SCALE = 1.5
+_EMBEDDING_MEMORY = 1.2  # epochs in which decay shrinks an embedding by a factor of e; the best at every size tried
 
-# Tuned on validation text at these sizes, and interpolated on a logarithmic scale between them.
+# Interpolated, on a logarithmic scale, between these numbers of training tokens.
 _TOKENS = [10_000, 35_000, 250_000, 1_000_000, 10_000_000]
 _BY_SIZE: dict[str, list[float]] = {
     "model.embedding_size": [128, 128, 192, 256, 256],
-    "model.hidden_size": [256, 256, 384, 448, 512],
-    "model.dropout": [0.55, 0.5, 0.4, 0.25, 0.05],
-    "optimizer.weight_decay": [0.1, 0.1, 0.1, 0.1, 0.03],
-    "optimizer.embedding_decay_scale": [5, 5, 3, 2, 1],
-    "loss.activation_penalty": [4, 4, 2, 1, 0],
-    "trainer.max_epochs": [40, 30, 12, 6, 2],
+    "model.hidden_size": [256, 320, 384, 448, 512],
+    "model.dropout": [0.5, 0.48, 0.35, 0.22, 0.05],
+    "loss.activation_penalty": [3, 3, 2, 1, 0],
+    "optimizer.lr": [0.01, 0.01, 0.008, 0.006, 0.004],
+    "trainer.max_epochs": [40, 36, 14, 7, 2],
+    "tokens a step": [384, 512, 1024, 1536, 2048],
 }
 
 
@@ -44,26 +46,29 @@ def choices(facts: Facts, layout: str = "auto") -> dict[str, Any]:
     tiny = facts.tokens < _TINY
     if layout == "auto":
         layout = "prefixes" if tiny else "stream" if facts.running else "sentences"
-    scale = np.log(_TOKENS)
-    sized = {key: float(np.interp(math.log(facts.tokens), scale, values)) for key, values in _BY_SIZE.items()}
-    chosen: dict[str, Any] = {key: round(value, 2) for key, value in sized.items()}
+    sized = {key: float(np.interp(np.log(facts.tokens), np.log(_TOKENS), row)) for key, row in _BY_SIZE.items()}
+    step_tokens = sized.pop("tokens a step")
+    if tiny:
+        step_tokens = min(facts.tokens / 16, 64 if layout == "prefixes" else 256)
+    row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": 32}[layout]
+    batch_size = min(max(8 * round(step_tokens / row_tokens / 8), 8), 256)
+    steps = max(facts.tokens / (batch_size * row_tokens), 16)  # an epoch
+    embedding_decay = 1 / (_EMBEDDING_MEMORY * steps * sized["optimizer.lr"] * _EMBEDDING_LR_SCALE)
+
+    chosen: dict[str, Any] = {key: float(f"{value:.2g}") for key, value in sized.items()}
     chosen |= {key: 32 * round(sized[key] / 32) for key in ("model.embedding_size", "model.hidden_size")}
     chosen |= {
-        "trainer.max_epochs": round(sized["trainer.max_epochs"]),
-        "optimizer.name": "whitened",
-        "optimizer.lr": 6e-3,
-    }
-    step_tokens = 512 if facts.tokens < 100_000 else 1024 if facts.tokens < 3_000_000 else 2048
-    if tiny:
-        step_tokens = min(facts.tokens // 16, 64 if layout == "prefixes" else 256)
-    if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
-        chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
-        chosen |= {"optimizer.weight_decay": 0.01, "loss.activation_penalty": 0.0, "trainer.max_epochs": 40}
-    row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": 32}[layout]
-    return chosen | {
         "data.layout": layout,
-        "data.batch_size": min(max(8 * round(step_tokens / row_tokens / 8), 8), 256),
-        "loss.negatives": 256 if facts.accelerator == "cpu" else None,  # a GPU takes the full softmax in its stride
+        "data.batch_size": batch_size,
+        "loss.negatives": 768 if facts.accelerator == "cpu" else None,  # a GPU takes the full softmax in its stride
+        "optimizer.weight_decay": _WEIGHT_DECAY,
+        "optimizer.embedding_lr_scale": _EMBEDDING_LR_SCALE,
+        "optimizer.embedding_decay_scale": float(f"{embedding_decay / _WEIGHT_DECAY:.2g}"),
+        "trainer.max_epochs": round(sized["trainer.max_epochs"]),
         "trainer.accelerator": facts.accelerator,
         "trainer.precision": facts.precision,
     }
+    if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
+        chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
+        chosen |= {"optimizer.embedding_decay_scale": 1.0, "loss.activation_penalty": 0.0}
+    return chosen

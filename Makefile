@@ -1,0 +1,22 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test
+
+run: .venv/installed
+	$(BIN)/lm train
+	@echo
+	$(BIN)/lm predict outputs/latest "how do I"
+	@echo
+	$(BIN)/lm generate outputs/latest "the fee is"
+	@echo
+	@echo "To see the curves: $(BIN)/tensorboard --logdir outputs"
+
+test: .venv/installed
+	$(BIN)/pytest -n 2 -q
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt torch
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	touch $@

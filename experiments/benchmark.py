@@ -1,0 +1,141 @@
+"""Times training, text preparation and each inference feature, with peak memory.
+
+    python experiments/benchmark.py --ptb PTB_FOLDER --yardstick yardstick.py [PART...]
+
+Each part runs the yardstick beside itself, and replaces its entries in experiments/results. Run nothing else
+meanwhile. docs/performance.md explains the parts.
+"""
+
+import argparse
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import training_benchmarks
+import using_benchmarks
+from measuring import LM, pick, record, standard_seconds, timed, train
+
+DEFAULT_PARTS = ["ptb_fast", "small", "text", "inference", "throughput"]
+
+
+def preset(name: str, seeds: int = 1) -> Callable[[argparse.Namespace, Path], None]:
+    def measure(options: argparse.Namespace, scratch: Path) -> None:
+        before, runs = standard_seconds(options.yardstick), []
+        for seed in range(seeds):
+            folder = scratch / f"{name}_{seed}"
+            runs.append(train(folder, f"experiment={name}", f"data.path={options.ptb}", f"seed={seed}"))
+        standard = (before + standard_seconds(options.yardstick)) / 2
+        names = (
+            "seconds",
+            "train_seconds",
+            "peak_mb",
+            "parameters",
+            "val_perplexity",
+            "test_perplexity",
+            "test_tokens",
+        )
+        figures = pick({key: statistics.median(run[key] for run in runs) for key in names}, *names)
+        cached = using_benchmarks.perplexity(scratch / f"{name}_0", options.ptb / "test.txt", "--cache")
+        extra = {"seeds": [round(run["test_perplexity"], 2) for run in runs], "with_cache_seed_0": cached}
+        record(
+            "presets",
+            name,
+            figures | extra | {"T": round(standard), "share_of_T": round(figures["seconds"] / standard, 4)},
+        )
+
+    return measure
+
+
+def small(options: argparse.Namespace, scratch: Path) -> None:
+    """The bundled FAQ, with and without its report, and the baseline's time on Penn Treebank."""
+    standard = standard_seconds(options.yardstick)
+    seconds = {
+        report: statistics.median(train(scratch / f"faq_{report}{i}", f"report={report}")["seconds"] for i in range(3))
+        for report in ("true", "false")
+    }
+    record("training", "faq", {"T": standard, "seconds": seconds["true"], "without_report": seconds["false"]})
+    python = timed(sys.executable, "-c", "import lm; lm.train()")
+    record("training", "faq_from_python", {"seconds": python.seconds, "peak_mb": python.peak_mb})
+    run = train(
+        scratch / "kn", "experiment=ptb_fast", f"data.path={options.ptb}", "baseline=true", "+trainer.max_steps=1"
+    )
+    record("training", "kneser_ney", pick(run, "baseline_test_perplexity", "baseline_seconds") | {"T": standard})
+
+
+def defaults(options: argparse.Namespace, scratch: Path) -> None:
+    """Only `data.path` set, on each corpus."""
+    standard = standard_seconds(options.yardstick)
+    for index, corpus in enumerate(options.corpora):
+        run = train(scratch / f"default_{index}", f"data.path={corpus}")
+        names = ("seconds", "peak_mb", "train_tokens", "vocab_size", "val_perplexity", "baseline_val_perplexity")
+        gain = round(1 - run["val_perplexity"] / run["baseline_val_perplexity"], 3)
+        words = len(corpus.read_text().split())
+        record("defaults", corpus.stem, {"words": words} | pick(run, *names) | {"gain": gain, "T": standard})
+
+
+def kills(options: argparse.Namespace, scratch: Path) -> None:
+    """Twenty runs, each killed at a random moment and resumed."""
+    text = scratch / "part.txt"
+    text.write_text("\n".join((options.ptb / "valid.txt").read_text().splitlines()[:1200]))
+    settings = [f"data.path={text}", "trainer.max_epochs=3", "checkpoint_seconds=0.05", "report=false"]
+    seconds = train(scratch / "unbroken", *settings)["seconds"]
+    chance, moments, same = random.Random(0), [], 0
+    for attempt in range(20):
+        folder = scratch / f"killed_{attempt}"
+        process = subprocess.Popen(
+            [*LM, "train", f"hydra.run.dir={folder}", *settings], cwd=scratch, stdout=subprocess.DEVNULL
+        )
+        while not (folder / "run.json").exists() and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(chance.uniform(0, 0.8 * seconds))
+        process.kill()
+        process.wait()
+        stages = {"model.onnx": "finishing", "checkpoints/last.ckpt": "training", "run.json": "starting"}
+        moments.append(next(stage for name, stage in stages.items() if (folder / name).exists()))
+        timed(*LM, "resume", folder)
+        same += (folder / "model.onnx").read_bytes() == (scratch / "unbroken/model.onnx").read_bytes()
+    record("faults", "kills", {"identical": same, "killed_while": {stage: moments.count(stage) for stage in moments}})
+
+
+PARTS: dict[str, Callable[[argparse.Namespace, Path], None]] = {
+    "ptb_fast": preset("ptb_fast", seeds=3),
+    "ptb_good": preset("ptb_good"),
+    "ptb_best": preset("ptb_best"),
+    "small": small,
+    "defaults": defaults,
+    "kills": kills,
+    "text": training_benchmarks.text,
+    "throughput": training_benchmarks.throughput,
+    "ablations": training_benchmarks.ablations,
+    "inference": using_benchmarks.inference,
+}
+
+
+def main() -> None:
+    def path(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; default: {' '.join(DEFAULT_PARTS)}"
+    )
+    parser.add_argument("--ptb", type=path, required=True, help="the folder with train.txt, valid.txt and test.txt")
+    parser.add_argument("--yardstick", type=path, required=True, help="the script that times the standard recipe")
+    parser.add_argument(
+        "--corpora", type=path, nargs="+", default=[], help="text files for `defaults`, `text` and `ablations`"
+    )
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"unknown part: {min(unknown)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in options.parts or DEFAULT_PARTS:
+            PARTS[part](options, Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""What the benchmarks and studies share: the yardstick, timed commands and the results folder."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lm import files
+
+RESULTS = Path(__file__).parent / "results"
+LM = [sys.executable, "-m", "lm"]
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    peak_mb: int
+    output: str
+
+
+def timed(*command: object, stdin: Path | None = None, **environment: str) -> Timed:
+    """Run a command to its end in a scratch folder. Paths in it must be absolute."""
+    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "out").open("w+") as out:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            [str(part) for part in command],
+            stdin=stdin.open() if stdin else None,
+            stdout=out,
+            cwd=scratch,
+            env=os.environ | {"LM_CACHE_DIR": scratch} | environment,
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            raise SystemExit(f"Failed: {command}")
+        out.seek(0)
+        return Timed(
+            round(seconds, 3), round(usage.ru_maxrss / (1024 if sys.platform == "linux" else 2**20)), out.read(99_999)
+        )
+
+
+def train(folder: Path, *overrides: object, **environment: str) -> dict[str, Any]:
+    """A whole `lm train` command with an empty corpus cache: its metrics, its time and its peak memory."""
+    result = timed(*LM, "train", f"hydra.run.dir={folder}", *overrides, **environment)
+    metrics = files.read_json(folder / "metrics.json")
+    return {"seconds": result.seconds, "peak_mb": result.peak_mb} | metrics
+
+
+def yardstick(script: Path, job: str) -> dict[str, float]:
+    return dict(json.loads(timed(sys.executable, script, job).output))
+
+
+def standard_seconds(script: Path) -> float:
+    """T: the standard recipe's time to a test perplexity of 111.6 on Penn Treebank."""
+    return yardstick(script, "standard")["seconds_to_perplexity_111.6"]
+
+
+def pick(metrics: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: round(value, 4) if isinstance(value := metrics[name], float) else value for name in names}
+
+
+def record(section: str, name: str, figures: Any) -> None:
+    """Replace one entry of results/SECTION.json, and show it."""
+    path = RESULTS / f"{section}.json"
+    files.write_json(path, (files.read_json(path) if path.exists() else {}) | {name: figures})
+    print(section, name, json.dumps(figures), flush=True)
