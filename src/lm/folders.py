@@ -105,6 +105,10 @@ class RunFolder(_Folder):
         return RunFolder(self.path.resolve().parent / name) if name else self
 
 
+def is_output(path: Path) -> bool:
+    return RunFolder(path).record_file.exists() or SweepFolder(path).record_file.exists()
+
+
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested keys under their dotted names."""
     flat: dict[str, Any] = {}

@@ -87,14 +87,14 @@ def test_the_tuned_cache_lowers_perplexity_on_new_text(book_run, tmp_path):
 
 
 def test_the_cache_sees_only_the_past_and_keeps_a_distribution(model):
-    ids, settings = model.codec.encode_sequences(story(14).split("\n\n")), cache.CacheSettings(100, 0.7, 0.3)
+    ids, settings = model.codec.encode_sequences(story(14).split("\n\n")), cache.CacheSettings(100, 9, 0.8)
     rows = np.concatenate(
         [each.log_probabilities for each in cache.with_cache(model.engine.predictions(ids), settings)]
     )
     assert np.exp(rows).sum(axis=1) == pytest.approx(1, abs=1e-3)
     for index in (1, 50, 600, len(ids) - 1):
         scores, features, _ = model.engine.read([END, *ids[:index]])
-        expected = cache.mix(scores[0], features[-1], features[:-1], ids[:index], settings)
+        expected = cache.mix(scores[0], cache.unit_length(features), ids[:index], settings)
         assert np.exp(rows[index]) == pytest.approx(np.exp(expected), abs=1e-4)
 
 

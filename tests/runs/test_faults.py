@@ -137,11 +137,12 @@ def test_a_loss_that_stops_being_finite_ends_the_run_with_its_best_weights(book,
         return step(self, *arguments) * (float("nan") if self.current_epoch == 2 else 1)
 
     monkeypatch.setattr(lm.LanguageModel, "training_step", blowing_up)
-    done = cli("train", f"data.path={book}", "hydra.run.dir=run", *LONG)
+    done = cli("train", f"data.path={book}", "hydra.run.dir=run", *LONG, "report=true")
     assert done.status == 1
     assert "Lower optimizer.lr" in done.err
     metrics = json.loads(Path("run/metrics.json").read_text())
     assert metrics["best_epoch"] == 2
+    assert "stopped being finite" in Path("run/report.html").read_text()
     assert lm.Predictor.load("run").evaluate("run/val.txt").perplexity == pytest.approx(metrics["val_perplexity"])
 
 

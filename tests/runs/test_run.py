@@ -55,6 +55,7 @@ def test_the_saved_config_repeats_the_run(book, cli):
     first = lm.train(f"data.path={book}", *QUICK)
     assert cli("train", "--config-path", first.folder, "hydra.run.dir=again").status == 0
     assert figures(lm.Run(Path("again"))) == figures(first)
+    assert "±" in cli("train", f"--config-path={first.folder}", "-m", "seed=1,2").out
 
 
 def test_a_model_value_moves_no_other_auto_value(book):
@@ -142,6 +143,7 @@ def test_interpolations_in_prompts_stay_text(tmp_path):
         ("data.layout=rows", "'prefixes', 'sentences' or 'stream'"),
         ("trainer.max_time=soon", "HH:MM:SS"),
         ("+trainer.colour=1", "colour"),
+        ("+trainer.limit_train_batches=0.001", "limit_train_batches"),
         ("trainer.accelerator=abacus", "abacus"),
         ("decoding=best", "Choose from: beam, greedy"),
         ("decoding=top_p decoding.top_p=7", "top_p must be"),
@@ -176,3 +178,21 @@ def test_a_finished_run_or_a_users_own_file_is_never_overwritten(tmp_path):
 def test_without_bf16_hardware_the_precision_is_fp32(monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
     assert hardware.best_precision("cpu") == "32-true"
+
+
+def test_a_schedule_that_ends_between_validations_keeps_its_last_weights(book):
+    metrics = lm.train(f"data.path={book}", *SMALL, "+trainer.max_steps=50").metrics
+    assert 1 < metrics["best_epoch"] == metrics["epochs"] < 2
+
+
+@pytest.mark.parametrize("settings", ["trainer.strategy=ddp", "optimizer.name=adam +trainer.gradient_clip_val=1"])
+def test_lightnings_own_settings_work(settings):
+    metrics = lm.train(*QUICK, *settings.split()).metrics
+    assert metrics["train_loss"] < metrics["initial_loss"]
+
+
+def test_a_model_reads_files_in_its_corpus_encoding(tmp_path):
+    (tmp_path / "a.txt").write_bytes("Привет, мой мир\n".encode("cp1251"))
+    (tmp_path / "b.txt").write_bytes("Привет, мой мир\n".encode())
+    model = lm.train("data.path=a.txt", "data.encoding=cp1251", *QUICK).predictor
+    assert model.evaluate("a.txt") == model.evaluate("b.txt")

@@ -131,3 +131,15 @@ def test_the_numpy_lstm_can_be_swept(cli):
     cli(*GRID, "experiment=numpy_lstm", "trainer.max_epochs=30", "optimizer.lr=0.01,0.5")
     assert [row["optimizer.lr"] for row in board()] == ["0.5", "0.01"]
     assert len(json.loads(Path("sweep", board()[0]["run"], "metrics.json").read_text())["loss_by_epoch"]) == 30
+
+
+def test_a_setting_that_one_strategy_lacks_fails_only_those_cells(cli):
+    cli(*GRID, "decoding=greedy,top_p", "++decoding.top_p=0.5")
+    assert column("status") == ["failed", "finished"]
+
+
+def test_a_mistyped_path_uses_up_no_trials(cli, book):
+    search = ["train", "experiment=search", "hydra.sweep.dir=sweep", "hydra.sweeper.trials=1", *QUICK]
+    assert "does not exist" in cli(*search, "data.path=boook.txt").err
+    assert cli(*search, f"data.path={book}").status == 0
+    assert column("status") == ["finished"]

@@ -121,3 +121,9 @@ def test_the_cache_serves_until_the_text_or_a_setting_changes_or_it_is_damaged(t
     for entry in corpus_cache.cache_folder().glob("*.npz"):
         entry.write_bytes(entry.read_bytes()[:999])
     assert prepare() == fresh
+
+
+def test_a_sorted_list_is_not_running_text(tmp_path):
+    chance = random.Random(0)
+    lines = sorted(" ".join(f"w{chance.randrange(900)}" for _ in range(4)) for _ in range(2500))
+    assert not corpus_of(tmp_path / "a.txt", "\n".join(lines)).running

@@ -86,6 +86,11 @@ def test_prose_with_regular_commas_or_tabs_is_not_a_table(tmp_path, line):
     assert read(tmp_path / "a.txt", "\n".join(lines)) == lines
 
 
+def test_a_quotation_mark_far_into_an_unquoted_tsv_is_text(tmp_path):
+    texts = [f"these are words {index}" for index in range(500)] + ['"Hello," he said', '"Never closed', 'but here"']
+    assert read(tmp_path / "a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)) == texts
+
+
 def test_two_text_columns_are_listed_and_one_can_be_chosen(tmp_path):
     content = table("id,question,answer", "{0},what is it {0},{1}")
     with pytest.raises(UserError, match="question, answer"):
@@ -104,12 +109,14 @@ def test_two_text_columns_are_listed_and_one_can_be_chosen(tmp_path):
         ("a.gz", gzip.compress(b"some words " * 99)[:-20], "damaged gzip"),
         ("a.csv", table() + "7,one, two words,three\n", "line 5"),
         ("a.csv", table() + '7,"never closed\n', "line 5"),
+        ("a.jsonl", json.dumps({"id": "c1", "messages": [{"role": "user", "text": "hi you"}]}), "is a list"),
+        ("a.txt", "un café très léger\n".encode() * 9 + b"caf\xe9 noir\n", "partly UTF-8"),
         ("a.csv", "x,y\n1,2\n3,4\n", "no column of text"),
         ("a.csv", "id,user,text\n" + "1,Ann,\n2,Bob Roy,\n" * 3, "no column of text"),
         ("a.jsonl", '{"text": "a b c"}\n{"text": \n', "line 2"),
         ("a.txt", "é word\n".encode() * 200_000 + b"\xff", "not utf-8 throughout"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_what_cannot_be_read_is_refused_with_its_cause(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
@@ -130,8 +137,8 @@ def names(folder, *files):
 
 
 def test_a_folder_skips_hidden_files_and_runs(tmp_path):
-    found = names(tmp_path, "b.txt", "sub/a.txt", ".hidden", "old/run.json", "old/val.txt", "the_acid_test.txt")
-    assert found == {"train": ["b.txt", "a.txt", "the_acid_test.txt"], "val": [], "test": []}
+    found = names(tmp_path, "b.txt", "sub/a.txt", ".hidden", "old/run.json", "old/val.txt", "night_train.txt")
+    assert found == {"train": ["b.txt", "night_train.txt", "a.txt"], "val": [], "test": []}
 
 
 def test_file_names_make_a_ready_made_split(tmp_path):
@@ -140,7 +147,13 @@ def test_file_names_make_a_ready_made_split(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "files", [("train.txt", "test.txt", "notes.txt"), ("train.txt", "train_test.txt"), ("a.txt", "test.txt")]
+    "files",
+    [
+        ("train.txt", "test.txt", "notes.txt"),
+        ("train.txt", "train_test.txt"),
+        ("ptb.txt", "ptb.valid.txt"),
+        ("a.txt", "testSet.txt"),
+    ],
 )
 def test_a_name_that_leaves_the_split_in_doubt_is_an_error(tmp_path, files):
     with pytest.raises(UserError, match="in doubt"):

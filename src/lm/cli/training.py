@@ -1,5 +1,6 @@
 """`lm train`: the Hydra application."""
 
+import argparse
 import gc
 import os
 import sys
@@ -7,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import hydra
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from lm.folders import RunFolder
+from lm.folders import RunFolder, flatten
 from lm.reporting import summary
 from lm.runs import claiming, composing, job
 from lm.sweeps.cell import run_cell
@@ -33,10 +35,16 @@ def task(config: DictConfig) -> str | None:
 
 def run_hydra(arguments: Sequence[str]) -> None:
     gc.set_threshold(100_000)  # importing torch makes a million objects, and none of them is garbage
-    quoted = [composing.quote_path(argument) for argument in arguments]
-    for index, argument in enumerate(arguments[:-1]):
-        if argument in ("--config-path", "-cp"):  # Hydra would look for it beside this file
-            quoted[index + 1] = str(Path(arguments[index + 1]).absolute())
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-path", type=Path)
+    known, others = parser.parse_known_args(arguments)
+    quoted = [composing.quote_path(argument) for argument in others]
+    if known.config_path:  # a run's saved config, which lacks Hydra's part of ours
+        own = flatten({"hydra": yaml.safe_load((composing.CONF / "config.yaml").read_bytes())["hydra"]})
+        folders = [f"{key}={own[key]}" for key in ("hydra.run.dir", "hydra.sweep.dir")]
+        quiet = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
+        places = [f"--config-path={known.config_path.absolute()}", f"--config-dir={composing.CONF}"]
+        quoted = [*places, *folders, *quiet, "hydra/sweeper=grid", *quoted]
     # Flags first: argparse takes overrides only in one unbroken stretch.
     quoted.sort(key=lambda argument: argument not in ("-m", "--multirun"))
     sys.argv = [sys.argv[0], *quoted]

@@ -122,7 +122,7 @@ def score(model: Path, file: str, encoding: str, column: str | None, as_json: bo
     from lm.text.reading import TextSource
 
     predictor, number = lm.Predictor.load(model), 0
-    for lines in TextSource(file, encoding, column, predictor.codec.column).batches():
+    for lines in TextSource(file, encoding, column, predictor.codec.reading).batches():
         for line in predictor.iter_scores(lines):
             if as_json:
                 print(terminal.to_json(line.to_dict()))

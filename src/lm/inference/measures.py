@@ -1,7 +1,7 @@
 """Measures of generated text, beside the same measures of real text."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -29,9 +29,12 @@ class Measures:
 
     def distance(self, real: "Measures") -> float:
         """The mean gap to real text; for the likelihood, as a share of the larger of the two."""
-        gaps = [abs(getattr(self, name) - getattr(real, name)) for name in vars(self)]
+        gaps = [abs(getattr(self, name) - getattr(real, name)) for name in MEASURES]
         gaps[-1] /= max(-self.log_likelihood, -real.log_likelihood, 1e-9)
         return sum(gaps) / len(gaps)
+
+
+MEASURES = tuple(field.name for field in fields(Measures))
 
 
 def compare(engine: Engine, strategy: Strategy, real: Ids, train: Ids, seed: int) -> tuple[Measures, Measures] | None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import lm
 from lm import files
 from lm.errors import UserError
+from lm.folders import RunFolder, SweepFolder
 from lm.inference.cache import CacheSettings
 from lm.inference.decoding import Greedy, Strategy
 from lm.inference.engine import Engine, open_session
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     import onnx
 
 FORMAT = 1
-MODEL_FILE = "model.onnx"
 _CHECKSUM_LENGTH = 8
 
 
@@ -71,14 +71,14 @@ def locate(model: str | Path) -> Path:
     """The model file that a run folder or a path stands for."""
     path = Path(model).expanduser()
     if path.is_dir():
-        if (path / MODEL_FILE).is_file():
-            return path / MODEL_FILE
-        if (path / "sweep.json").exists():
+        if (run := RunFolder(path)).model.is_file():
+            return run.model
+        if SweepFolder(path).record():
             raise UserError(f"{path} is a sweep. Give one of its run folders; leaderboard.csv ranks them.")
-        advice = f"If its training was stopped, run: lm resume {path}" if (path / "run.json").exists() else ""
-        raise UserError(f"{path} holds no {MODEL_FILE}. {advice or 'Give a run folder.'}")
+        advice = f"To finish it, run: lm resume {path}" if run.record() and not run.finished else "Give another."
+        raise UserError(f"{path} is a folder with no {run.model.name}. {advice}")
     if not path.is_file():
-        raise UserError(f"{path} does not exist. Give a run folder or a {MODEL_FILE}; `lm train` makes one.")
+        raise UserError(f"{path} does not exist. Give a run folder or a model file; `lm train` makes one.")
     return path
 
 

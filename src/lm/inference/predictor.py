@@ -49,9 +49,11 @@ class Predictor:
         require("k", k, 1, whole=True)
         ids = self.codec.encode_prompt(prompt)
         output = self.engine.read(ids)
-        scores, features = output.log_probabilities[0], output.features
+        scores = output.log_probabilities[0]
         if cache:
-            scores = neural_cache.mix(scores, features[-1], features[:-1], np.array(ids[1:]), self.info.cache)
+            scores = neural_cache.mix(
+                scores, neural_cache.unit_length(output.features), np.array(ids[1:]), self.info.cache
+            )
         return self._lexicon.best(scores, k, normalize(starts_with.strip()) or None)
 
     def unknown_words(self, text: str) -> list[str]:
@@ -124,7 +126,7 @@ class Predictor:
     ) -> Evaluation:
         """Exact figures on a file or a folder, read as the model's corpus was."""
         paths = [path] if str(path) == "-" else list_files(Path(path).expanduser())
-        sources = [TextSource(each, encoding, column, self.codec.column) for each in paths]
+        sources = [TextSource(each, encoding, column, self.codec.reading) for each in paths]
         texts = [list(sequences(source.lines(), self.codec.unit)) for source in sources]
         encoded = [ids for file in texts if len(ids := self.codec.encode_sequences(file))]
         if not encoded:

@@ -57,8 +57,6 @@ class LineScore:
 
 def score_batch(engine: Engine, codec: TextCodec, lines: Sequence[str]) -> Iterator[LineScore]:
     """Each line on its own, as the start of a sequence."""
-    if not lines:
-        return
     tokenized = [_closed(codec.typed_tokens(line), len(line)) for line in lines]
     order = sorted(range(len(lines)), key=lambda line: len(tokenized[line]))  # like lengths need little padding
     ids = np.array(codec.vocabulary.ids(token.text for line in order for token in tokenized[line]))

@@ -80,11 +80,10 @@ class TypingSession:
             self._states.pop()
         done, state = self._states[-1]
         output = self._engine.read(self._ids[done:count].tolist(), state)
-        self._features[done:count] = output.features
+        self._features[done:count] = cache.unit_length(output.features)
         if len(self._states) > 1 and done - self._states[-2][0] < _SAVE_EVERY:
             self._states.pop()
         self._states.append((count, output.state))
         self._scores = output.log_probabilities[0]
         if self._cache:
-            keys, words = self._features[: count - 1], self._ids[1:count]
-            self._scores = cache.mix(self._scores, output.features[-1], keys, words, self._cache)
+            self._scores = cache.mix(self._scores, self._features[:count], self._ids[1:count], self._cache)

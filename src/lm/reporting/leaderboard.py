@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from lm import files
 from lm.folders import RunFolder, SweepFolder, flatten
+from lm.inference.measures import MEASURES
 
 FAILURES = ("failed", "diverged")
 _Item = TypeVar("_Item")
@@ -95,9 +96,6 @@ class Ranking:
         real = ["held-out text" if self.validated else "training text", ""]
         rows.append(real + [self.strategies[0].text(f"real_{name}") for name in MEASURES])
         return ["strategy", "distance", *MEASURES], rows
-
-
-MEASURES = ("distinct_1", "distinct_2", "repetition", "copied", "log_likelihood")
 
 
 @dataclass(frozen=True)

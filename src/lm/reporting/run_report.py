@@ -9,8 +9,8 @@ from onnx import numpy_helper
 from lm import files
 from lm.folders import RunFolder
 from lm.inference import model_file
+from lm.inference.measures import MEASURES
 from lm.reporting import charts, run_plots, summary
-from lm.reporting.leaderboard import MEASURES
 from lm.reporting.pages import write_page
 from lm.text.tokenizing import is_word
 from lm.text.vocabulary import END

@@ -3,8 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from lm.inference.measures import MEASURES
 from lm.reporting.charts import BLUE, GREY, ORANGE, label, new_figure, styled
-from lm.reporting.leaderboard import MEASURES, Entry, Ranking, show
+from lm.reporting.leaderboard import Entry, Ranking, show
 
 _SIZES = ("model.embedding_size", "model.hidden_size")
 

@@ -1,11 +1,11 @@
-"""The values that `auto` stands for. They follow from the corpus and the hardware, and never from each other."""
+"""The values that `auto` stands for. They follow from the data and the hardware, never from a model setting."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from lm.text.corpus import Corpus
+from lm.text.corpus import Auto, Corpus
 from lm.text.vocabulary import END
 
 _TINY = 3_000  # tokens
@@ -41,7 +41,7 @@ class Facts:
         return cls(len(corpus.train), sequences, corpus.running, bool(corpus.val), accelerator, precision)
 
 
-def choices(facts: Facts, layout: str = "auto") -> dict[str, Any]:
+def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto", window: int = 32) -> dict[str, Any]:
     """A value for each key that may be `auto`, apart from those that reading the corpus settles."""
     tiny = facts.tokens < _TINY
     if layout == "auto":
@@ -50,13 +50,14 @@ def choices(facts: Facts, layout: str = "auto") -> dict[str, Any]:
     step_tokens = sized.pop("tokens a step")
     if tiny:
         step_tokens = min(facts.tokens / 16, 64 if layout == "prefixes" else 256)
-    row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": 32}[layout]
-    batch_size = min(max(8 * round(step_tokens / row_tokens / 8), 8), 256)
+    row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": window}[layout]
+    if batch_size == "auto":
+        batch_size = min(max(8 * round(step_tokens / row_tokens / 8), 8), 256)
     steps = max(facts.tokens / (batch_size * row_tokens), 16)  # an epoch
     embedding_decay = 1 / (_EMBEDDING_MEMORY * steps * sized["optimizer.lr"] * _EMBEDDING_LR_SCALE)
 
     chosen: dict[str, Any] = {key: float(f"{value:.2g}") for key, value in sized.items()}
-    chosen |= {key: 32 * round(sized[key] / 32) for key in ("model.embedding_size", "model.hidden_size")}
+    chosen |= {key: 64 * round(sized[key] / 64) for key in ("model.embedding_size", "model.hidden_size")}
     chosen |= {
         "data.layout": layout,
         "data.batch_size": batch_size,

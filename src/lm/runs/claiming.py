@@ -65,7 +65,7 @@ def require_same_corpus(folder: RunFolder, request: Request) -> None:
 
 @contextlib.contextmanager
 def recorded(folder: RunFolder) -> Iterator[None]:
-    """Note in the folder how the work ends. A run that was refused before it trained leaves nothing."""
+    """Note in the folder how the work ends. A run that fails with nothing to go on from leaves nothing."""
     for partial in folder.path.rglob(f".*{files.PARTIAL_SUFFIX}"):
         partial.unlink()
     try:
@@ -75,7 +75,7 @@ def recorded(folder: RunFolder) -> Iterator[None]:
         raise Interrupted(number, f"Stopped. To go on, run: lm resume {files.shown(folder.path)}") from None
     except Exception as error:
         with contextlib.suppress(UserError, OSError):
-            if folder.tensorboard.exists() or folder.checkpoints.exists():
+            if folder.checkpoints.exists() or type(error) in _ENDINGS:
                 status = _ENDINGS.get(type(error), "failed")
                 folder.update(status=status, error=describe(error))
             else:

@@ -19,7 +19,7 @@ from lm.text.corpus import Corpus
 from lm.text.tokenizing import is_word
 from lm.text.vocabulary import END, Ids, sequence_bounds
 
-_TUNING_TOKENS = 8_000
+_TUNING_TOKENS = 12_000
 _PROMPTS_PLOTTED = 6
 
 

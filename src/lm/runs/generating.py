@@ -1,6 +1,5 @@
 """The text that a run generates, and how it compares with real text."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -34,8 +33,8 @@ def sample_and_measure(model: Predictor, corpus: Corpus, prompts: list[str], see
     compared = measures.compare(model.engine, model.info.decoding, real, corpus.train, seed)
     metrics: dict[str, Any] = {"distance_to_real_text": compared and compared[0].distance(compared[1])}
     for index, source in enumerate(("generated", "real")):
-        for field in dataclasses.fields(measures.Measures):
-            metrics[f"{source}_{field.name}"] = compared and getattr(compared[index], field.name)
+        for name in measures.MEASURES:
+            metrics[f"{source}_{name}"] = compared and getattr(compared[index], name)
     texts = [model.generate(prompt, seed=seed + index) for index, prompt in enumerate(prompts)]
     return metrics | {
         "samples": [{"prompt": prompt, "text": text} for prompt, text in zip(prompts, texts, strict=True)]

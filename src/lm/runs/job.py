@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lm import signals, terminal
 from lm.errors import UserError
-from lm.folders import RunFolder
+from lm.folders import RunFolder, SweepFolder
 from lm.runs import claiming
 from lm.runs.context import Context
 from lm.runs.request import Request
@@ -34,7 +34,7 @@ def run(request: Request, folder: RunFolder, context: Context | None = None) -> 
 
 def resume(folder: RunFolder) -> None:
     if not (record := folder.record()):
-        if (folder.path / "sweep.json").exists():
+        if SweepFolder(folder.path).record():
             raise UserError(f"{folder.path} is a sweep. Run its lm train command again with hydra.sweep.dir set to it.")
         raise UserError(f"{folder.path} holds no run to resume. Give a run folder, or start one with lm train.")
     with signals.handled_by(signals.interrupt), claiming.locked(folder.path):

@@ -53,6 +53,7 @@ def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
     metrics |= generating.sample_and_measure(model, corpus, prompts, settings.seed)
     details = figures.details(model, corpus, prompts) | {"history": fit.history}
     files.write_json(folder.details_file, details)
+    folder.update(error=fit.divergence and str(fit.divergence))  # the report shows it
     publishing.publish(
         folder, metrics, context, report=settings.report, embeddings=(embeddings, model.codec.vocabulary.words)
     )

@@ -20,13 +20,13 @@ _FILES_LISTED = 12
 def resolve(request: Request, corpus: Corpus) -> Settings:
     from lm.training import hardware
 
-    trainer = request.config["trainer"]
+    trainer, data = request.config["trainer"], request.config["data"]
     accelerator = hardware.best_accelerator() if trainer["accelerator"] == "auto" else trainer["accelerator"]
     facts = auto.Facts.of(corpus, accelerator, hardware.best_precision(accelerator))
     read: dict[str, object] = {"data.unit": corpus.codec.unit, "data.min_count": corpus.min_count}
     if not request.corpus.files["val"]:
         read["data.val_fraction"] = corpus.val_fraction
-    settings = request.resolve(auto.choices(facts, request.config["data"]["layout"]) | read)
+    settings = request.resolve(auto.choices(facts, data["layout"], data["batch_size"], data["window"]) | read)
     arguments = settings.trainer.arguments()
     if arguments["max_epochs"] == -1 and not arguments["max_time"] and arguments.get("max_steps", -1) == -1:
         raise UserError("trainer.max_epochs=-1 would never end. Set trainer.max_time too.")
@@ -63,7 +63,8 @@ def describe(request: Request, settings: Settings, corpus: Corpus) -> Iterator[s
             read[_FILES_LISTED:] = [f"and {len(read) - _FILES_LISTED} more, listed in run.json"]
         if read:
             yield f"{role.capitalize() + ':':8}{', '.join(read)}"
-    held = f"{sum(map(len, corpus.val)):,} held out" if corpus.val else "none held out (training fit only)"
+    held_out = sum(map(len, (*corpus.val, *corpus.test)))
+    held = f"{held_out:,} held out" if held_out else "none held out (training fit only)"
     yield (
         f"Corpus: {corpus.counts[END]:,} {corpus.codec.unit}s, vocabulary {corpus.codec.vocabulary.size:,}, "
         f"{len(corpus.train):,} tokens to train on, {held}"

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from lm.inference.decoding import Strategy
-from lm.text.corpus import CorpusSpec
+from lm.text.corpus import Auto, CorpusSpec
 from lm.text.counting import MAX_VOCABULARY
 from lm.text.tokenizing import SPLITTERS
 
@@ -18,7 +18,6 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
 NotNegative = Annotated[float, Field(ge=0)]
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-Auto = Literal["auto"]
 
 
 class Section(BaseModel):

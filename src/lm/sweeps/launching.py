@@ -20,7 +20,7 @@ from lm.folders import SweepFolder
 from lm.machine import usable_cores
 from lm.reporting import leaderboard, summary
 from lm.runs import claiming
-from lm.runs.composing import quote, to_request
+from lm.runs.composing import explained_errors, quote, to_request
 from lm.runs.request import Request
 
 
@@ -63,9 +63,10 @@ class Sweep:
         """The cell for these overrides: the one that an earlier attempt began, or a new one."""
         parsed = self._parser.parse_overrides([*overrides])
         values = {o.key_or_group: v if isinstance(v := o.value(), int | float | str | None) else str(v) for o in parsed}
-        config = self._context.config_loader.load_sweep_config(self._config, [*overrides])
         try:
-            request = to_request(config, overrides)
+            with explained_errors():
+                config = self._context.config_loader.load_sweep_config(self._config, [*overrides])
+                request = to_request(config, overrides)
             key, error = request.key, None
         except UserError as refusal:
             request, key, error = None, files.digest(values), str(refusal)

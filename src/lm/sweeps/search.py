@@ -41,7 +41,9 @@ def run_search(sweep: Sweep, trials: int, parallel: int, seed: int) -> None:
         study = open_study(sweep.folder, seed + len(earlier))  # a new seed, or it would ask for the same trials again
         waiting = [trial.number for trial in earlier if trial.state == TrialState.RUNNING and trial.params]
         remaining = trials - sum(trial.state.is_finished() for trial in earlier)
-        if earlier and earlier[-1].params and earlier[-1].distributions != space:
+        if "corpus" not in study.user_attrs:
+            waiting = []
+        elif earlier[-1].params and earlier[-1].distributions != space:
             raise UserError(f"The search in {sweep.folder.path} has other ranges. Choose another hydra.sweep.dir.")
         while remaining > 0:
             numbers = [waiting.pop(0) if waiting else study.ask(space).number for _ in range(min(parallel, remaining))]
@@ -49,6 +51,8 @@ def run_search(sweep: Sweep, trials: int, parallel: int, seed: int) -> None:
             for trial in (study.trials[number] for number in numbers):
                 chosen = [f"{key}={value}" for key, value in trial.params.items()]
                 cells[trial.number] = cell = sweep.add([*fixed, *chosen], trial=trial._trial_id)
+                if not cell.request and "corpus" not in study.user_attrs:
+                    raise UserError(sweep.error(cell))  # a mistake in the command, which every trial would repeat
                 _require_comparable(cell, study)
             sweep.launch(list({cell.name: cell for cell in cells.values()}.values()))
             for number, cell in cells.items():
@@ -59,7 +63,10 @@ def run_search(sweep: Sweep, trials: int, parallel: int, seed: int) -> None:
 def _distribution(override: Override) -> BaseDistribution:
     if isinstance(interval := override.value(), IntervalSweep):
         kind = IntDistribution if isinstance(interval.start, int) else FloatDistribution
-        return kind(interval.start, interval.end, log="log" in interval.tags)  # type: ignore[arg-type]
+        try:
+            return kind(interval.start, interval.end, log="log" in interval.tags)  # type: ignore[arg-type]
+        except ValueError as error:
+            raise UserError(f"The range of {override.key_or_group} is not possible: {error}") from error
     return CategoricalDistribution(list(override.sweep_string_iterator()))
 
 

@@ -1,5 +1,6 @@
 """Everything that turns text into a model's ids and back; a model file stores it whole."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,8 @@ import numpy as np
 
 from lm.errors import UserError
 from lm.text.joining import join
-from lm.text.tokenizing import Token, Tokenizer
+from lm.text.reading import Reading
+from lm.text.tokenizing import SPLITTERS, Token, Tokenizer
 from lm.text.units import Unit, sequence_ends
 from lm.text.vocabulary import END, END_TOKEN, Ids, Vocabulary
 
@@ -24,7 +26,7 @@ class TextCodec:
     lowercase: bool
     unit: Unit
     capitalize: bool = False  # the corpus starts its sentences with capitals, which lower-casing lost
-    column: str | int | None = None
+    reading: Reading = dataclasses.field(default_factory=Reading)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -75,11 +77,14 @@ class TextCodec:
             "lowercase": self.lowercase,
             "unit": self.unit,
             "capitalize": self.capitalize,
-            "column": self.column,
+            "reading": dataclasses.asdict(self.reading),
         }
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "TextCodec":
+        if stored["tokenizer"] not in SPLITTERS:
+            raise UserError(f"The model needs the tokeniser {stored['tokenizer']!r}. Use the code that trained it.")
         words = stored["vocabulary"]
         vocabulary = Vocabulary(words, [stored["usual_case"].get(word, word) for word in words])
-        return cls(vocabulary, *(stored[key] for key in ("tokenizer", "lowercase", "unit", "capitalize", "column")))
+        reading = Reading(**stored["reading"])
+        return cls(vocabulary, stored["tokenizer"], stored["lowercase"], stored["unit"], stored["capitalize"], reading)

@@ -134,7 +134,7 @@ def build_corpus(spec: CorpusSpec) -> Corpus:
 
     words = table.folded()[train]
     copies = splitting.first_copies(words)
-    running = splitting.is_running_text(words, copies)
+    running = not splitting.is_sorted(texts) and splitting.is_running_text(words, copies)
     fraction, val_text = _val_fraction(spec, words, copies), ""
     if spec.val_fraction == 0:
         held["val"] = []
@@ -152,7 +152,7 @@ def build_corpus(spec: CorpusSpec) -> Corpus:
     vocabulary, capitalize = table.vocabulary(train, min_count, spec.max_vocab)
     ids = table.ids_in(vocabulary)
     return Corpus(
-        codec=TextCodec(vocabulary, spec.tokenizer, spec.lowercase, unit, capitalize, sources["train"][0].column),
+        codec=TextCodec(vocabulary, spec.tokenizer, spec.lowercase, unit, capitalize, sources["train"][0].reading),
         train=ids[train],
         val=[ids[part] for part in held["val"]],
         test=[ids[part] for part in held["test"]],
@@ -160,10 +160,7 @@ def build_corpus(spec: CorpusSpec) -> Corpus:
         val_fraction=fraction,
         min_count=min_count,
         val_text=val_text,
-        readings={
-            role: [source.encoding + (f", column {source.column}" if source.column else "") for source in group]
-            for role, group in sources.items()
-        },
+        readings={role: [str(source.reading) for source in group] for role, group in sources.items()},
     )
 
 

@@ -8,10 +8,12 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import cast
 
+from lm import terminal
 from lm.errors import UserError
 from lm.machine import memory_limit, require_memory
 from lm.text.tables import detect_table
@@ -20,6 +22,7 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 BYTES_PER_CHARACTER = 16  # memory that preparing and training need for each character of a corpus
 _BLOCK = 1 << 20
 _DOCUMENTS = {".doc", ".docx", ".epub", ".odt", ".pdf", ".rtf", ".xls", ".xlsx", ".zip"}
+_GARBLED = re.compile("Ã[\xa0-\xbf]|â€")  # how accents and curly quotes in UTF-8 look in Windows-1252
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 
 
@@ -27,10 +30,20 @@ def require_memory_for_text(characters: int) -> None:
     require_memory(characters * BYTES_PER_CHARACTER, f"Reading {characters / 1e6:,.0f} MB of text", "Use a part of it.")
 
 
+@dataclass(frozen=True)
+class Reading:
+    encoding: str = "utf-8"
+    column: str | int | None = None
+
+    def __str__(self) -> str:
+        return self.encoding + (f", column {self.column}" if self.column else "")
+
+
 class TextSource:
     """One file, or `-` for standard input. `encoding` and `column` hold what was found once it is read.
 
-    `usual_column` is taken where no column is given and the table has one of that name.
+    For a file that a model reads, `usual` is how its corpus was read. Its column is taken if the table has it,
+    and its encoding if the file is not Unicode.
     """
 
     def __init__(
@@ -38,15 +51,19 @@ class TextSource:
         path: str | Path,
         encoding: str = "auto",
         column: str | int | None = None,
-        usual_column: str | int | None = None,
+        usual: Reading | None = None,
         tables: bool = True,
     ) -> None:
         self.path = Path(path)
         self.name = "standard input" if str(path) == "-" else str(path)
         self.encoding = encoding
         self.column = column
-        self._usual_column = usual_column
+        self._usual = usual
         self._may_be_table, self._is_table = tables, False
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.encoding, self.column)
 
     def lines(self) -> list[str]:
         """The whole text. A table's cells are set apart by blank lines, as paragraphs are."""
@@ -67,7 +84,9 @@ class TextSource:
             blocks = self._line_blocks()
             head = next(blocks, [])
             table = (
-                detect_table(head, suffix, self.name, self.column, self._usual_column) if self._may_be_table else None
+                detect_table(head, suffix, self.name, self.column, (self._usual or Reading()).column)
+                if self._may_be_table
+                else None
             )
             self._is_table, self.column = table is not None, table.column if table else None
             blocks = chain([head], blocks)
@@ -109,6 +128,8 @@ class TextSource:
                     self.encoding = self._detect_encoding(block)
                     decoder = self._decoder()
                 text = decoder.decode(block) if decoder else block.decode("ascii")
+                if self.encoding == "cp1252" and len(_GARBLED.findall(text)) > 2:
+                    raise UnicodeError("it is partly UTF-8")
                 yield text.removeprefix("\ufeff") if first else text
                 first = False
         if decoder:
@@ -122,7 +143,12 @@ class TextSource:
         found = chardet.detect(block, max_bytes=len(block), include_encodings=ENCODINGS, compat_names=False)
         if found["encoding"] is None:
             raise self._not_text()
-        return found["encoding"]
+        encoding = found["encoding"]
+        if encoding == "cp1252" and self._usual and not self._usual.encoding.lower().startswith("utf"):
+            encoding = self._usual.encoding
+        if self._usual and not encoding.startswith("utf-8"):
+            terminal.note(f"Reading {self.name} as {encoding}.")
+        return encoding
 
     def _decoder(self) -> codecs.IncrementalDecoder:
         try:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lm.errors import UserError
+from lm.folders import is_output
 
 BUNDLED = Path(__file__).resolve().parents[1] / "corpora"
-RUN_MARKERS = ("run.json", "sweep.json")
 
 _ROLES = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ["val", "valid", "validation", "dev"], "val"
@@ -50,25 +50,28 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             continue
         if entry.is_file():
             yield entry
-        elif entry.is_dir() and entry.resolve() not in seen and not any((entry / m).exists() for m in RUN_MARKERS):
+        elif entry.is_dir() and entry.resolve() not in seen and not is_output(entry):
             seen.add(entry.resolve())
             yield from _walk(entry, seen)
 
 
 def _roles(root: Path, files: Sequence[Path]) -> dict[Path, str]:
-    """A folder is a ready-made split where its names say both what to train on and what to hold out."""
+    """A folder is a ready-made split as soon as one of its names says to hold the file out."""
     said = {
-        file: {_ROLES[word] for word in re.findall("[a-z]+", str(file.relative_to(root)).lower()) if word in _ROLES}
+        file: {
+            _ROLES[word]
+            for word in re.findall("([a-z]+?)(?:set|data)?(?![a-z])", str(file.relative_to(root)).lower())
+            if word in _ROLES
+        }
         for file in files
     }
     roles = set().union(*said.values())
-    bare = any(file.name.lower().partition(".")[0] in _ROLES for file in files)  # test.txt, not the_acid_test.txt
-    if len(files) == 1 or not roles - {"train"} or ("train" not in roles and not bare):
+    if len(files) == 1 or not roles - {"train"}:
         return dict.fromkeys(files, "train")
     doubtful = [file for file in files if len(said[file]) != 1]
     if doubtful or "train" not in roles:
         raise UserError(
             f"{root} looks like a ready-made split, but the part of {(doubtful or files)[0].name} is in doubt. "
-            "Name each file train, valid or test, or set data.path, data.val_path and data.test_path."
+            "Name each file train, valid or test, or list the files in data.path, data.val_path and data.test_path."
         )
     return {file: said[file].pop() for file in files}

@@ -1,5 +1,8 @@
 """Choosing the sequences to hold out."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +20,12 @@ def first_copies(ids: Ids) -> Ids:
     first: dict[bytes, int] = {}
     bounds = enumerate(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
     return np.fromiter((first.setdefault(ids[start:end].tobytes(), i) for i, (start, end) in bounds), np.int64)
+
+
+def is_sorted(texts: Sequence[str]) -> bool:
+    """Neighbours in a sorted list share words, but do not follow on from each other."""
+    steps = [a < b for a, b in pairwise(map(str.lower, texts[:5_000])) if a != b]
+    return len(steps) > 10 * _NEAR and not 0.05 < sum(steps) / len(steps) < 0.95
 
 
 def is_running_text(ids: Ids, copies: Ids) -> bool:

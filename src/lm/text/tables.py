@@ -82,7 +82,7 @@ def detect_table(
     if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:', "".join(filled[:3])) or suffix in (".jsonl", ".ndjson", ".json"):
         records = [record for _, record in islice(_json_records(head, name), _SAMPLE_ROWS)]
         keys = dict.fromkeys(key for record in records for key in record)
-        columns = {key: [value for row in records if isinstance(value := row.get(key), str)] for key in keys}
+        columns = {key: [str(row[key]) for row in records if _may_be_text(row.get(key))] for key in keys}
         return JsonLines(name, _choose(columns, column, usual_column, name) or None)
     return _detect_delimited(head, suffix, name, column, usual_column)
 
@@ -132,12 +132,8 @@ class _Reading:
 
     @classmethod
     def of(cls, head: Sequence[str], delimiter: str) -> "_Reading":
-        quoted = True
-        try:
-            rows = list(islice(_rows(head, delimiter, quoted, strict=True), _SAMPLE_ROWS))
-        except csv.Error:  # tab-separated files seldom quote, so there a quotation mark is part of the text
-            quoted = delimiter in ",;|"
-            rows = list(islice(_rows(head, delimiter, quoted, strict=False), _SAMPLE_ROWS))
+        quoted = delimiter in ",;|" or _quotes_cells(head, delimiter)
+        rows = list(islice(_rows(head, delimiter, quoted, strict=False), _SAMPLE_ROWS))
         widths = Counter(len(row) for row in rows if any(map(str.strip, row)))
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
         # Punctuation is followed by a space, ends the line or is inside a number; indentation has nothing before it.
@@ -168,6 +164,15 @@ class _Reading:
         return self.agreement >= 0.9 and len(filled) >= 3 and not self.looks_like_prose
 
 
+def _quotes_cells(head: Sequence[str], delimiter: str) -> bool:
+    """Tab-separated files seldom quote, and then a quotation mark is part of the text. The first marks tell."""
+    first = next((index for index, line in enumerate(head) if f'{delimiter}"' in delimiter + line), len(head))
+    try:
+        return bool(list(islice(_rows(head[first:], delimiter, quoted=True, strict=True), _SAMPLE_ROWS)))
+    except csv.Error:
+        return False
+
+
 def _rows(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> Any:
     return csv.reader(
         (line.rstrip(" ") + "\n" for line in lines),
@@ -176,6 +181,11 @@ def _rows(lines: Iterable[str], delimiter: str, quoted: bool, strict: bool) -> A
         skipinitialspace=True,
         strict=strict,
     )
+
+
+def _may_be_text(value: object) -> bool:
+    """A list of messages counts, so that a chat export is refused and not read by some lesser field."""
+    return isinstance(value, str) or (isinstance(value, list) and any(isinstance(item, dict) for item in value))
 
 
 def _json_records(lines: Iterable[str], name: str) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -204,9 +214,11 @@ def _choose(columns: Mapping[str, list[str]], wanted: str | int | None, usual: s
         return str(usual)
     words = {label: _mean_words(cells) for label, cells in columns.items()}
     candidates = [label for label in labels if words[label] >= (0.5 if label.lower() in _TEXT_LABELS else 3)]
-    if not candidates:  # short texts, such as queries; a column of a few recurring values is a category
+    if not candidates:  # short texts, such as queries; not ids, and not a category with a few recurring values
         candidates = [
-            each for each in labels if words[each] >= 0.5 and len(set(columns[each])) > len(columns[each]) / 2
+            each
+            for each in labels
+            if words[each] > (1 if len(labels) > 1 else 0) and len(set(columns[each])) > len(columns[each]) / 2
         ]
     if len(candidates) == 1:
         return candidates[0]

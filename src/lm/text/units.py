@@ -68,9 +68,7 @@ def detect_unit(files: Sequence[Sequence[str]]) -> Unit:
 
 
 def _is_prose(lines: Sequence[str]) -> bool:
-    step = max(1, len(lines) // _SAMPLE_LINES)
-    pairs = [(lines[i].rstrip(), "".join(lines[i + 1 : i + 2]).strip()) for i in range(0, len(lines), step)]
-    pairs = [(line, following) for line, following in pairs if line]
+    pairs = [(lines[i].rstrip(), "".join(lines[i + 1 : i + 2]).strip()) for i in _sample(lines)]
     if not pairs:
         return False
     inner_stops = sum(end < len(line) for line, _ in pairs for end in sentence_ends(line[:LONGEST_SEQUENCE]))
@@ -89,5 +87,10 @@ def _is_prose(lines: Sequence[str]) -> bool:
 
 
 def _has_paragraph_lines(lines: Sequence[str]) -> bool:
-    sizes = [len(line.encode(errors="replace")) for line in lines[:: max(1, len(lines) // _SAMPLE_LINES)]]
+    sizes = [len(lines[index].encode(errors="replace")) for index in _sample(lines)]
     return sum(size for size in sizes if size > _PARAGRAPH_BYTES) > sum(sizes) / 3
+
+
+def _sample(lines: Sequence[str]) -> list[int]:
+    filled = [index for index, line in enumerate(lines) if line.strip()]
+    return filled[:: max(1, len(filled) // _SAMPLE_LINES)]

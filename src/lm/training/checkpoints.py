@@ -4,7 +4,7 @@ import io
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pytorch_lightning as pl
 import torch
@@ -13,7 +13,7 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from lm import files
 from lm.errors import Diverged, UserError
 from lm.signals import DeferredSignals
-from lm.training.module import CHECKPOINT_FORMAT
+from lm.training.module import CHECKPOINT_FORMAT, LanguageModel
 from lm.training.monitoring import Monitor, is_log_step
 
 BEST, LAST = "best.ckpt", "last.ckpt"
@@ -37,7 +37,9 @@ def load(path: Path) -> dict[str, Any]:
         checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
         found = checkpoint.get("lm", {}).get("format")
     except Exception as error:  # a damaged archive can fail in any way
-        raise UserError(f"{path} is damaged or holds more than plain data. Delete it to train anew.") from error
+        raise UserError(
+            f"{path} is missing, damaged or holds more than plain data. Delete its folder to train anew."
+        ) from error
     files.check_format(path, found, CHECKPOINT_FORMAT)
     return checkpoint
 
@@ -49,6 +51,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
         self._folder, self._every_seconds, self._monitor, self._signals = folder, every_seconds, monitor, signals
         self.best_loss, self.best_epoch, self.validated, self.finished = math.inf, 0.0, False, False
         self._saved_at = self._save_seconds = 0.0
+        self._validated_step = 0
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("best_loss", "best_epoch", "validated", "finished")}
@@ -78,6 +81,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
         if not trainer.sanity_checking:
             if not self.validated:
                 self.validated, self.best_loss = True, math.inf
+            self._validated_step = trainer.global_step
             self._offer(trainer, float(trainer.callback_metrics["val/loss"]))
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
@@ -88,6 +92,10 @@ class Checkpoints(pl.callbacks.Checkpoint):
         self._require_finite(trainer, *pl_module.parameters())
         if not self.validated:
             self._offer(trainer, -math.inf)
+        elif self._validated_step != trainer.global_step:  # the schedule ended between two validations
+            self._offer(
+                trainer, cast(LanguageModel, pl_module).measure("val", trainer.val_dataloaders or [])["val/loss"]
+            )
         self.finished = True
         trainer.save_checkpoint(self._folder / LAST, weights_only=False)
 

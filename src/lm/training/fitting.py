@@ -112,12 +112,20 @@ def _trainer(arguments: Mapping[str, Any], logger: TensorBoardLogger, callbacks:
     try:
         return pl.Trainer(**options, callbacks=[_Process(), *callbacks], use_distributed_sampler=False)
     except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
-        raise UserError(f"Lightning refuses the trainer settings: {' '.join(str(error).split())}") from error
+        raise _refusal(error) from error
+
+
+def _refusal(error: Exception) -> UserError:
+    return UserError(f"Lightning refuses the trainer settings: {' '.join(str(error).split())}")
 
 
 def _fit(trainer: pl.Trainer, module: LanguageModel, data: TextDataModule, checkpoint: Path | None) -> None:
     try:
         trainer.fit(module, data, ckpt_path=checkpoint, weights_only=True)
+    except (MisconfigurationException, ValueError) as error:
+        if trainer.global_step:
+            raise
+        raise _refusal(error) from error
     except ProcessRaisedException as error:  # all that is left of a spawned process's exception is its text
         for kind in (Stopped, Diverged, UserError):
             if found := re.search(rf"\.{kind.__name__}(?:: (.*))?\s*\Z", str(error)):

@@ -37,7 +37,9 @@ def strategy(arguments: Mapping[str, Any]) -> str:
     elif devices in ("auto", -1):
         devices = torch.cuda.device_count()
     started = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1 or arguments["num_nodes"] > 1
-    return "ddp_spawn" if not started and (name == "ddp" or (name == "auto" and devices > 1)) else name
+    if started or name not in ("auto", "ddp", "ddp_spawn"):
+        return name
+    return "ddp_spawn" if devices > 1 else "auto"
 
 
 def keep_freed_memory() -> None:

@@ -26,6 +26,8 @@ class FusedCrossEntropy(torch.autograd.Function):
             delta.scatter_(1, targets[:, None], own - 1)
             mask = counted[:, None].to(delta.dtype)
             ctx.save_for_backward((delta @ weight) * mask, delta.T @ (features * mask), (mask.T @ delta)[0])
+            if own.dtype == torch.float16:  # where a merely unlikely word rounds to zero
+                own = own.clamp(min=1e-7)
             precise = torch.promote_types(own.dtype, torch.float32)
             return -torch.where(counted, own[:, 0], 1).to(precise).log().sum()
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import pytorch_lightning as pl
 import torch
+from pytorch_lightning.strategies import SingleDeviceStrategy
 from torch import Tensor
 
 import lm
@@ -87,12 +88,16 @@ class LanguageModel(pl.LightningModule):
             {"params": [network.output_bias], "peak_lr": table_lr, "weight_decay": 0.0},
         ]
         if settings["optimizer"] == "adam":
-            return torch.optim.AdamW(groups, lr, fused=self.trainer.precision != "16-mixed")
+            return torch.optim.AdamW(groups, lr, fused=not self.trainer.gradient_clip_val)
         return Whitened(groups, lr, torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32)
 
     def on_train_start(self) -> None:
         trainer = self.trainer
-        plain = trainer.world_size == 1 and not trainer.gradient_clip_val and self.device.type == "cpu"
+        plain = (
+            isinstance(trainer.strategy, SingleDeviceStrategy)
+            and not trainer.gradient_clip_val
+            and self.device.type == "cpu"
+        )
         self.network.sparse = plain and self.hparams["optimizer"] == "whitened"
         if self._state:
             self._state = self._state[0].to(self.device), self._state[1].to(self.device)
