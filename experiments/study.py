@@ -28,17 +28,21 @@ STEPS = {
 
 
 def sizes(corpus: list[Path], scratch: Path) -> None:
+    """Leaves the sweep, with its report, in outputs/."""
     name, data = (corpus[0].stem, [f"data.path={corpus[0]}"]) if corpus else ("faq", [])
-    grid = timed(*LM, "train", "experiment=sweep", f"hydra.sweep.dir={scratch / 'grid'}", *data)
+    sweep = Path(f"outputs/sizes_{name}").absolute()
+    shutil.rmtree(sweep, ignore_errors=True)
+    grid = timed(*LM, "train", "experiment=sweep", f"hydra.sweep.dir={sweep}", *data)
     print(grid.output)
-    with (scratch / "grid/leaderboard.csv").open() as source, (RESULTS / f"sizes_{name}.csv").open("w") as target:
+    with (sweep / "leaderboard.csv").open() as source, (RESULTS / f"sizes_{name}.csv").open("w") as target:
         writer = csv.writer(target, lineterminator="\n")
         writer.writerow(_COLUMNS)
-        for row in csv.DictReader(source):
+        for row in (rows := list(csv.DictReader(source))):
             writer.writerow(f"{float(row[key]):.4g}" if "." in row[key] else row[key] for key in _COLUMNS)
-    shutil.copy(scratch / "grid/plots/heatmap.png", RESULTS / f"sizes_{name}.png")
-    alone = timed(*LM, "train", "experiment=sweep", "decoding=greedy", f"hydra.sweep.dir={scratch / 'alone'}", *data)
-    record("sweeps", name, {"seconds_45_cells": grid.seconds, "seconds_9_trainings": alone.seconds})
+    shutil.copy(sweep / "plots/heatmap.png", RESULTS / f"sizes_{name}.png")
+    # The training loops alone, without the start-up, evaluation and reports that 9 separate runs would add.
+    alone = sum(float(row["train_seconds"]) for row in rows if row["trained"] == "true")
+    record("sweeps", name, {"seconds_45_cells": grid.seconds, "seconds_9_training_loops": round(alone, 1)})
 
 
 def steps(corpus: list[Path], scratch: Path) -> None:

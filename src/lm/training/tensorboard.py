@@ -9,9 +9,15 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
+from lm.inference.measures import MEASURES
 from lm.text.vocabulary import END
 
 PROJECTOR_WORDS = 2_000
+_FINAL = [  # in the order of the HParams tab's columns
+    *("val_perplexity", "val_top1", "train_loss", "distance_to_real_text", "train_seconds", "parameters"),
+    *("test_perplexity", "baseline_val_perplexity"),
+    *(f"{source}_{name}" for source in ("generated", "real") for name in MEASURES),
+]
 
 
 def add_samples(writer: SummaryWriter, texts: Sequence[str], step: int) -> None:
@@ -22,7 +28,7 @@ def add_samples(writer: SummaryWriter, texts: Sequence[str], step: int) -> None:
 
 def add_results(writer: SummaryWriter, settings: Mapping[str, Any], metrics: Mapping[str, Any], step: int) -> None:
     """The HParams tab. `add_hparams` would put it in a run of its own, apart from the curves."""
-    figures = {f"final/{name}": value for name, value in metrics.items() if type(value) in (int, float)}
+    figures = {f"final/{name}": metrics[name] for name in _FINAL if metrics.get(name) is not None}
     plain = {key: value if isinstance(value, int | float) else str(value) for key, value in settings.items()}
     for summary in hparams(plain, figures):
         writer._get_file_writer().add_summary(summary)
