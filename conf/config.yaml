@@ -57,7 +57,7 @@ trainer: # Lightning's arguments; add any other with +trainer.NAME=VALUE
   strategy: auto
   precision: auto
 
-patience: 15 # validations without a new best before training stops; null never stops
+patience: auto # validations without a new best before training stops; null never stops
 checkpoint_seconds: 60
 prompts: null
 prompts_file: null

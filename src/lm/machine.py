@@ -1,5 +1,6 @@
 """What this process may use of the machine, so that work too large for it is refused before it starts."""
 
+import functools
 import os
 import resource
 from pathlib import Path
@@ -9,6 +10,7 @@ from lm.errors import UserError
 _CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
+@functools.cache
 def memory_limit() -> int:
     """The least of the machine's memory, the container's and the process's own limits, in bytes."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

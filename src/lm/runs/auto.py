@@ -1,5 +1,6 @@
 """The values that `auto` stands for. They follow from the data and the hardware, never from a model setting."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,6 +42,11 @@ class Facts:
         return cls(len(corpus.train), sequences, corpus.running, bool(corpus.val), accelerator, precision)
 
 
+def patience(epochs: int) -> int | None:
+    """Long enough to outlast the schedule's plateau, on which validation loss stalls until the rate falls."""
+    return max(math.ceil(0.4 * epochs), 5) if epochs > 0 else None
+
+
 def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto", window: int = 32) -> dict[str, Any]:
     """A value for each key that may be `auto`, apart from those that reading the corpus settles."""
     tiny = facts.tokens < _TINY
@@ -72,4 +78,4 @@ def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto",
     if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
         chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
         chosen |= {"optimizer.embedding_decay_scale": 1.0, "loss.activation_penalty": 0.0}
-    return chosen
+    return chosen | {"patience": patience(chosen["trainer.max_epochs"])}

@@ -66,7 +66,7 @@ class Request:
     @cached_property
     def training_key(self) -> str:
         """The same for two requests exactly when they train the same model."""
-        flat = flatten(self.settings.model_dump(exclude={*DECODING_KEYS}))
+        flat = flatten(self.settings.model_dump(exclude={*DECODING_KEYS, "report", "checkpoint_seconds"}))
         rest = {key: value for key, value in flat.items() if key not in PATH_KEYS}
         return files.digest(corpus_key(self.corpus), rest | dict.fromkeys(self.auto_keys, "auto"))
 
