@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,14 @@ from lm import files
 RESULTS = Path(__file__).parent / "results"
 LM = [sys.executable, "-m", "lm"]
 
+# A process inherits the peak memory of the one that starts it, so a small one does that.
+_STARTER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=open("out", "w"), check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 @dataclass(frozen=True)
 class Timed:
@@ -23,25 +30,16 @@ class Timed:
     output: str
 
 
-def timed(*command: object, stdin: Path | None = None, **environment: str) -> Timed:
+def timed(*command: object, **environment: str) -> Timed:
     """Run a command to its end in a scratch folder. Paths in it must be absolute."""
-    with tempfile.TemporaryDirectory() as scratch, Path(scratch, "out").open("w+") as out:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [str(part) for part in command],
-            stdin=stdin.open() if stdin else None,
-            stdout=out,
-            cwd=scratch,
-            env=os.environ | {"LM_CACHE_DIR": scratch} | environment,
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
-            raise SystemExit(f"Failed: {command}")
-        out.seek(0)
-        return Timed(
-            round(seconds, 3), round(usage.ru_maxrss / (1024 if sys.platform == "linux" else 2**20)), out.read(99_999)
-        )
+    with tempfile.TemporaryDirectory() as scratch:
+        starter = [sys.executable, "-c", _STARTER, *map(str, command)]
+        variables = os.environ | {"LM_CACHE_DIR": scratch} | environment
+        seconds, peak = map(float, subprocess.check_output(starter, cwd=scratch, env=variables).split())
+        with Path(scratch, "out").open() as out:
+            return Timed(
+                round(seconds, 3), round(peak / (1024 if sys.platform == "linux" else 2**20)), out.read(99_999)
+            )
 
 
 def train(folder: Path, *overrides: object, **environment: str) -> dict[str, Any]:

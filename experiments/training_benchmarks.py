@@ -93,8 +93,9 @@ def bare_loop(corpus: str, run: str) -> float:
     import torch
 
     import lm
+    from lm import machine
     from lm.folders import RunFolder
-    from lm.training import hardware, schedule
+    from lm.training import schedule
 
     config, folder = RunFolder(Path(run)).config(), RunFolder(Path(run))
     settings = {key: config["data"][key] for key in ("batch_size", "window", "tokenizer", "lowercase", "min_count")}
@@ -105,7 +106,7 @@ def bare_loop(corpus: str, run: str) -> float:
         precision=precision, global_step=0, current_epoch=0, global_rank=0, log_every_n_steps=10**9
     )
     module.network.sparse = True
-    hardware.keep_freed_memory()
+    machine.keep_freed_memory()
     optimizer, start = module.configure_optimizers(), time.perf_counter()
     for step, batch in enumerate(batches):
         module.progress = step / len(batches)

@@ -4,6 +4,6 @@ data: { tokenizer: whitespace, lowercase: false, min_count: 1, unit: line, layou
 model: { embedding_size: 160, hidden_size: 160, dropout: 0.0 }
 loss: { negatives: 64, activation_penalty: 0.0 }
 optimizer: { lr: 6.0e-3, weight_decay: 0.1, embedding_lr_scale: 2.5, embedding_decay_scale: 0.5 }
-trainer: { max_epochs: 1 }
+trainer: { max_epochs: 1, limit_val_batches: 0 } # one epoch leaves no checkpoints to choose between
 baseline: false
 report: false

@@ -1,12 +1,16 @@
-"""What this process may use of the machine, so that work too large for it is refused before it starts."""
+"""This process's share of the machine: its memory and its cores."""
 
+import ctypes
 import functools
 import os
+import platform
 import resource
 from pathlib import Path
 
 from lm.errors import UserError
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1  # its names for mallopt
 _CONTAINER_LIMITS = [Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")]
 
 
@@ -34,3 +38,14 @@ def usable_cores() -> int:
     if share.isdigit() and int(share):
         return int(share)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def keep_freed_memory() -> None:
+    """Training frees and allocates the same large buffers at each step. Handing them back costs page faults."""
+    if _GLIBC and _GLIBC.mallopt(_MMAP_THRESHOLD, 1 << 26):
+        _GLIBC.mallopt(_TRIM_THRESHOLD, 1 << 28)
+
+
+def release_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -51,3 +51,4 @@ def run_hydra(arguments: Sequence[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come through, to be explained
     with composing.explained_errors():
         hydra.main(str(composing.CONF), "config", version_base="1.3")(task)()
+    gc.freeze()  # spares the exit a search through them

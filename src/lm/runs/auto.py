@@ -22,7 +22,8 @@ _BY_SIZE: dict[str, list[float]] = {
     "model.dropout": [0.5, 0.48, 0.35, 0.22, 0.05],
     "loss.activation_penalty": [3, 3, 2, 1, 0],
     "optimizer.lr": [0.01, 0.01, 0.008, 0.006, 0.004],
-    "trainer.max_epochs": [40, 36, 14, 7, 2],
+    "trainer.max_epochs": [40, 36, 13, 6, 2],
+    "share of those epochs with padding": [1, 1, 0.8, 0.7, 0.7],
     "tokens a step": [384, 512, 1024, 1536, 2048],
 }
 
@@ -54,6 +55,8 @@ def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto",
         layout = "prefixes" if tiny else "stream" if facts.running else "sentences"
     sized = {key: float(np.interp(np.log(facts.tokens), np.log(_TOKENS), row)) for key, row in _BY_SIZE.items()}
     step_tokens = sized.pop("tokens a step")
+    padded_share = sized.pop("share of those epochs with padding")
+    epochs = round(sized["trainer.max_epochs"] * (1 if layout == "stream" else padded_share))
     if tiny:
         step_tokens = min(facts.tokens / 16, 64 if layout == "prefixes" else 256)
     row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": window}[layout]
@@ -71,11 +74,11 @@ def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto",
         "optimizer.weight_decay": _WEIGHT_DECAY,
         "optimizer.embedding_lr_scale": _EMBEDDING_LR_SCALE,
         "optimizer.embedding_decay_scale": float(f"{embedding_decay / _WEIGHT_DECAY:.2g}"),
-        "trainer.max_epochs": round(sized["trainer.max_epochs"]),
+        "trainer.max_epochs": epochs,
         "trainer.accelerator": facts.accelerator,
         "trainer.precision": facts.precision,
     }
     if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
         chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
         chosen |= {"optimizer.embedding_decay_scale": 1.0, "loss.activation_penalty": 0.0}
-    return chosen | {"patience": patience(chosen["trainer.max_epochs"])}
+    return chosen | {"patience": patience(epochs)}

@@ -10,12 +10,14 @@ from lm.errors import Diverged, UserError
 from lm.folders import RunFolder
 from lm.inference import model_file
 from lm.inference.predictor import Predictor
+from lm.machine import release_memory
 from lm.runs import figures, generating, planning, publishing
 from lm.runs.context import Context
 from lm.runs.request import DECODING_KEYS, Request, to_yaml
 from lm.runs.schema import Settings
 from lm.text.corpus import Corpus
 from lm.text.corpus_cache import prepare_corpus
+from lm.text.vocabulary import END
 
 if TYPE_CHECKING:
     from lm.training.fitting import Fit
@@ -44,12 +46,15 @@ def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
         files.write(folder.config_file, to_yaml(settings.model_dump()))
         if corpus.val_text:
             files.write(folder.path / "val.txt", corpus.val_text)
+    # Before training, so that the two never need their memory at once.
+    baseline = figures.of_baseline(corpus, settings.baseline and not context.is_helper_process, context.sweep)
     if not (trained := _train(settings, corpus, prompts, folder, context)):
         return
 
     fit, metrics, embeddings = trained
+    release_memory()
+    metrics |= figures.of_model(folder.model, corpus) | baseline
     model = Predictor.load(folder.model)
-    metrics |= figures.of_model(folder.model, corpus) | figures.of_baseline(corpus, settings.baseline, context.sweep)
     metrics |= generating.sample_and_measure(model, corpus, prompts, settings.seed)
     details = figures.details(model, corpus, prompts) | {"history": fit.history}
     files.write_json(folder.details_file, details)
@@ -69,6 +74,7 @@ def _train(
     from lm.training.data import TextDataModule
     from lm.training.module import LanguageModel
     from lm.training.monitoring import Samples
+    from lm.training.tensorboard import PROJECTOR_WORDS
 
     shape, optimizer = settings.data, settings.optimizer.model_dump()
     data = TextDataModule(corpus, shape.layout, shape.batch_size, shape.max_length, shape.window, settings.seed)
@@ -93,6 +99,7 @@ def _train(
     )
     if fit is None:
         return None
+    release_memory()
     graph = export.to_onnx(module.network)
     if corpus.val:
         info = dataclasses.replace(info, cache=figures.tune_cache(model_file.serialize(graph, info), corpus))
@@ -106,7 +113,7 @@ def _train(
         "train_seconds": round(fit.seconds, 3),
         "tokens_per_second": round(fit.tokens / fit.seconds),
     }
-    return fit, metrics, module.network.embedding.weight.detach().cpu().numpy()
+    return fit, metrics, module.network.embedding.weight[: END + PROJECTOR_WORDS].detach().cpu().numpy().copy()
 
 
 def _reuse(

@@ -21,8 +21,9 @@ from lm.text.vocabulary import END, PAD, Ids, inputs_for, padded, sequence_bound
 
 Layout = Literal["prefixes", "sentences", "stream"]
 
+PREFIX_GROUP = 32  # rows of like length that run together, so that short prefixes skip most of their padding
 _FRESH_SHARE = 0.03  # of a stream's windows, which start as a prompt does
-_POOL = 4  # batches of sentences sorted together; more would save padding, but make each batch too alike
+_POOL = 8  # batches of sentences sorted together; more would save padding, but make each batch too alike
 _ROUND = 64  # targets are padded to a multiple of this, since each new shape costs a compilation
 _HELD_OUT_LANES = 16
 _HELD_OUT_TOKENS = 4096
@@ -33,8 +34,9 @@ class Batch(NamedTuple):
     targets: Tensor  # (N,), possibly with padding
     tokens: int  # targets that are not padding
     divisor: float  # turns the summed loss into a mean
+    distinct: int = 0  # different targets, where they could outnumber the divisor
     positions: Tensor | None = None  # of the targets in the flattened inputs, unless every input has one
-    left_padded: bool = False  # each row is a prefix with one target
+    prefix_lengths: tuple[int, ...] = ()  # where each row is a left-padded prefix: the longest of each group
     carried: Tensor | None = None  # (rows,): whether each row goes on from the batch before
 
 
@@ -84,10 +86,13 @@ class Prefixes(Epoch):
         chosen = self._order[index * self._rows : (index + 1) * self._rows]
         ends = self._share.of(np.resize(chosen, max(len(chosen), self._share.world_size)))
         starts = self._starts[np.searchsorted(self._starts, ends, side="right") - 1]
-        places = ends + np.arange(1 - min((ends - starts).max() + 1, self._length), 1)[:, None]
+        longest_first = np.argsort(starts - ends, kind="stable")
+        starts, ends = starts[longest_first], ends[longest_first]
+        lengths = np.minimum(ends - starts + 1, self._length)[::PREFIX_GROUP].tolist()
+        places = ends + np.arange(1 - lengths[0], 1)[:, None]
         inputs = np.where(places >= starts, self._inputs[np.maximum(places, 0)], PAD).astype(np.int64)
         targets = self._share.tensor(self._ids[ends].astype(np.int64))
-        return Batch(self._share.tensor(inputs), targets, len(ends), len(ends), left_padded=True)
+        return Batch(self._share.tensor(inputs), targets, len(ends), len(ends), prefix_lengths=tuple(lengths))
 
 
 class Sentences(Epoch):
@@ -195,5 +200,6 @@ def _padded_batch(inputs: Ids, ids: Ids, starts: Ids, lengths: Ids, share: Share
         share.tensor(np.pad(targets[positions], filler)),
         len(positions),
         divisor,
+        distinct=len(np.unique(targets)) + 1,
         positions=share.tensor(np.pad(positions, filler)),
     )

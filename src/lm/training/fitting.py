@@ -16,7 +16,7 @@ from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import TensorBoardLogger
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
-from lm import signals, terminal
+from lm import machine, signals, terminal
 from lm.errors import Diverged, Interrupted, UserError
 from lm.training import checkpoints, hardware
 from lm.training.checkpoints import AtomicCheckpointIO, Checkpoints, Stopped
@@ -96,6 +96,9 @@ def fit(
             raise Interrupted(deferred.received)
         if not trainer.is_global_zero:
             return None
+        module.zero_grad()
+        for optimizer in trainer.optimizers:  # the Trainer lingers in cycles, and its state is large
+            optimizer.state.clear()
         steps = restore() if trainer.world_size > 1 else trainer.global_step
     if divergence and not best.exists():
         raise divergence
@@ -142,7 +145,7 @@ class _Process(pl.Callback):
     """Readies each process that trains. A spawned one makes its own as it unpickles the Trainer."""
 
     def __init__(self) -> None:
-        hardware.keep_freed_memory()
+        machine.keep_freed_memory()
         # Lightning's advice is for people who write their own Trainer.
         warnings.filterwarnings("ignore", category=PossibleUserWarning)
         warnings.filterwarnings("ignore", module="pytorch_lightning")

@@ -1,14 +1,10 @@
 """Making the most of the machine at hand."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-
-_MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1  # glibc's names for mallopt
 
 
 def best_accelerator() -> str:
@@ -40,9 +36,3 @@ def strategy(arguments: Mapping[str, Any]) -> str:
     if started or name not in ("auto", "ddp", "ddp_spawn"):
         return name
     return "ddp_spawn" if devices > 1 else "auto"
-
-
-def keep_freed_memory() -> None:
-    """Each step frees and allocates the same large buffers. Handing them back costs a page fault every 4 KB."""
-    if platform.libc_ver()[0] == "glibc" and (libc := ctypes.CDLL(None)).mallopt(_MMAP_THRESHOLD, 1 << 26):
-        libc.mallopt(_TRIM_THRESHOLD, 1 << 28)

@@ -1,5 +1,6 @@
 """The LightningModule: a `Network` with its loss, optimiser and schedule."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from lm import files
 from lm.inference.evaluation import perplexity
 from lm.text.vocabulary import PAD, Ids
 from lm.training import schedule as schedules
-from lm.training.batches import Batch
+from lm.training.batches import PREFIX_GROUP, Batch
 from lm.training.loss import exact_totals, summed_loss
 from lm.training.network import Init, Network, State
 from lm.training.noise import Noise
@@ -115,7 +116,8 @@ class LanguageModel(pl.LightningModule):
         noise = Noise(self.hparams["seed"], self.current_epoch, batch_idx, self.global_rank)
         features, state = self._features(batch, self._state, noise)
         self._state = state and (state[0].detach(), state[1].detach())
-        candidates = self.hparams["negatives"] and self.hparams["negatives"] + 64 * -(-len(batch.targets) // 64)
+        room = 64 * math.ceil(max(batch.divisor, batch.distinct) / 64)  # for the targets; seldom a new shape
+        candidates = self.hparams["negatives"] and self.hparams["negatives"] + room
         if candidates and self.progress > 1 - _FINAL_SHARE:
             candidates *= _FINAL_CANDIDATES
         loss = summed_loss(self.network, features, batch.targets, self.proposal, candidates, noise) / batch.divisor
@@ -157,8 +159,9 @@ class LanguageModel(pl.LightningModule):
 
     def _features(self, batch: Batch, state: State | None, noise: Noise | None = None) -> tuple[Tensor, State | None]:
         """One row of features for each target, and the state to carry to the next batch."""
-        if batch.left_padded:
-            return self.network.after_prefixes(batch.inputs, noise), None
+        if batch.prefix_lengths:
+            groups = zip(batch.inputs.split(PREFIX_GROUP, dim=1), batch.prefix_lengths, strict=True)
+            return torch.cat([self.network.after_prefixes(rows[-length:], noise) for rows, length in groups]), None
         if batch.carried is None or state is None or state[0].shape[1] != len(batch.carried):
             state = None
         else:
