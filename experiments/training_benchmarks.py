@@ -81,9 +81,11 @@ def throughput(options: argparse.Namespace, scratch: Path) -> None:
         {str(size): speed(f"v{size}", *corpus, f"data.max_vocab={size}", steps=150) for size in (10_000, 100_000)},
     )
 
-    whole = train(scratch / "whole", *fast, *_QUIET)
-    bare = float(timed(sys.executable, __file__, options.ptb / "train.txt", scratch / "whole").output)
-    record("training", "overhead", {"lm_train_seconds": whole["train_seconds"], "bare_loop_seconds": bare})
+    whole, bare = [], []
+    for turn in range(3):
+        whole.append(train(scratch / f"whole_{turn}", *fast, *_QUIET)["train_seconds"])
+        bare.append(float(timed(sys.executable, __file__, options.ptb / "train.txt", scratch / "whole_0").output))
+    record("training", "overhead", {"lm_train_seconds": whole, "bare_loop_seconds": bare})
 
 
 def bare_loop(corpus: str, run: str) -> float:
