@@ -16,7 +16,7 @@ with charts.styled():
     shares = [figures["share_of_T"] for _, figures in presets]
     figure = charts.new_figure()
     axes = figure.subplots()
-    for key, label, style in (("test_perplexity", "lm", "o-"), ("with_cache_seed_0", "lm with the cache", "o:")):
+    for key, label, style in (("test_perplexity", "lm", "o-"), ("with_cache_seed_0", "lm with the cache", "x")):
         axes.plot(shares, [figures[key] for _, figures in presets], style, color=charts.BLUE, label=label)
     for name, figures in presets:
         axes.annotate(name, (figures["share_of_T"], figures["test_perplexity"]), (5, 4), textcoords="offset points")

@@ -54,13 +54,16 @@ def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
     fit, metrics, embeddings = trained
     release_memory()
     metrics |= figures.of_model(folder.model, corpus) | baseline
+    release_memory()
     model = Predictor.load(folder.model)
     metrics |= generating.sample_and_measure(model, corpus, prompts, settings.seed)
     details = figures.details(model, corpus, prompts) | {"history": fit.history}
     files.write_json(folder.details_file, details)
+    del model  # the report opens the file again
+    release_memory()
     folder.update(error=fit.divergence and str(fit.divergence))  # the report shows it
     publishing.publish(
-        folder, metrics, context, report=settings.report, embeddings=(embeddings, model.codec.vocabulary.words)
+        folder, metrics, context, report=settings.report, embeddings=(embeddings, corpus.codec.vocabulary.words)
     )
     if fit.divergence:
         raise Diverged(f"{fit.divergence}\nThe best weights before that are in {files.shown(folder.model)}.")
