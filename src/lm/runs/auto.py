@@ -18,13 +18,13 @@ _EMBEDDING_MEMORY = 1.2  # epochs in which decay shrinks an embedding by a facto
 _TOKENS = [10_000, 35_000, 250_000, 1_000_000, 10_000_000]
 _BY_SIZE: dict[str, list[float]] = {
     "model.embedding_size": [128, 128, 192, 256, 256],
-    "model.hidden_size": [256, 320, 384, 448, 512],
+    "model.hidden_size": [256, 320, 384, 448, 448],
     "model.dropout": [0.5, 0.48, 0.35, 0.22, 0.05],
     "loss.activation_penalty": [3, 3, 2, 1, 0],
     "optimizer.lr": [0.01, 0.01, 0.008, 0.006, 0.004],
     "trainer.max_epochs": [40, 36, 13, 6, 2],
     "share of those epochs with padding": [1, 1, 0.8, 0.7, 0.7],
-    "tokens a step": [384, 512, 1024, 1536, 2048],
+    "tokens a step": [384, 512, 1024, 1536, 1536],
 }
 
 
