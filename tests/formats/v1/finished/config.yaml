@@ -42,7 +42,7 @@ trainer:
   num_nodes: 1
   strategy: auto
   precision: 32-true
-patience: 15
+patience: 5
 checkpoint_seconds: 60.0
 decoding:
   name: greedy
