@@ -108,7 +108,7 @@ def test_held_out_files_and_other_scripts_work_from_corpus_to_output(tmp_path):
     (tmp_path / "split").mkdir()
     for name in ("train", "valid", "test"):
         (tmp_path / f"split/{name}.txt").write_text("今天天气很好。\nПривет, мир 😊\n" * 20)
-    trained = lm.train("data.path=split", "trainer.max_epochs=25", "model.hidden_size=32", "model.embedding_size=32")
+    trained = lm.train("data.path=split", "model.dropout=0", "model.hidden_size=32", "model.embedding_size=32")
     shutil.rmtree(tmp_path / "split")
     assert trained.metrics["test_tokens"] == 260
     assert [trained.predictor.generate(p) for p in ("今", "Привет")] == ["今天天气很好。", "Привет, мир 😊"]
