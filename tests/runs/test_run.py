@@ -159,6 +159,7 @@ def test_a_mistake_gets_a_short_error_and_leaves_nothing(cli, tmp_path, override
     done = cli("train", *overrides.split())
     assert done.status == 1
     assert done.err.splitlines()[-1].startswith("Error: ")
+    assert done.err.count("Error") == 1
     assert message in done.err.splitlines()[-1]
     assert not list(tmp_path.glob("outputs/*"))
 

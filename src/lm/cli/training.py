@@ -19,6 +19,10 @@ from lm.runs import claiming, composing, job
 from lm.sweeps.cell import run_cell
 
 
+class _Failed(BaseException):
+    """Carries a run's error past Hydra, which would print a line of its own about any `Exception`."""
+
+
 def task(config: DictConfig) -> str | None:
     about = HydraConfig.get()
     path, overrides = Path(about.runtime.output_dir), list(about.overrides.task)
@@ -26,6 +30,8 @@ def task(config: DictConfig) -> str | None:
         return run_cell(config, overrides, path, alone=about.launcher._target_.endswith("BasicLauncher"))
     try:
         job.run(composing.to_request(config, overrides), RunFolder(path))
+    except Exception as error:
+        raise _Failed(error) from None
     finally:
         claiming.remove_if_unused(path)
     if RunFolder(path).finished:
@@ -50,5 +56,8 @@ def run_hydra(arguments: Sequence[str]) -> None:
     sys.argv = [sys.argv[0], *quoted]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come through, to be explained
     with composing.explained_errors():
-        hydra.main(str(composing.CONF), "config", version_base="1.3")(task)()
+        try:
+            hydra.main(str(composing.CONF), "config", version_base="1.3")(task)()
+        except _Failed as failed:
+            raise failed.args[0] from None
     gc.freeze()  # spares the exit a search through them
