@@ -43,12 +43,14 @@ class Facts:
         return cls(len(corpus.train), sequences, corpus.running, bool(corpus.val), accelerator, precision)
 
 
-def patience(epochs: int) -> int | None:
+def _patience(epochs: int) -> int | None:
     """Long enough to outlast the schedule's plateau, on which validation loss stalls until the rate falls."""
     return max(math.ceil(0.4 * epochs), 5) if epochs > 0 else None
 
 
-def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto", window: int = 32) -> dict[str, Any]:
+def choices(
+    facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto", window: int = 32, epochs: int | Auto = "auto"
+) -> dict[str, Any]:
     """A value for each key that may be `auto`, apart from those that reading the corpus settles."""
     tiny = facts.tokens < _TINY
     if layout == "auto":
@@ -56,7 +58,8 @@ def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto",
     sized = {key: float(np.interp(np.log(facts.tokens), np.log(_TOKENS), row)) for key, row in _BY_SIZE.items()}
     step_tokens = sized.pop("tokens a step")
     padded_share = sized.pop("share of those epochs with padding")
-    epochs = round(sized["trainer.max_epochs"] * (1 if layout == "stream" else padded_share))
+    if epochs == "auto":
+        epochs = round(sized["trainer.max_epochs"] * (1 if layout == "stream" else padded_share))
     if tiny:
         step_tokens = min(facts.tokens / 16, 64 if layout == "prefixes" else 256)
     row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": window}[layout]
@@ -75,10 +78,11 @@ def choices(facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto",
         "optimizer.embedding_lr_scale": _EMBEDDING_LR_SCALE,
         "optimizer.embedding_decay_scale": float(f"{embedding_decay / _WEIGHT_DECAY:.2g}"),
         "trainer.max_epochs": epochs,
+        "patience": _patience(epochs),
         "trainer.accelerator": facts.accelerator,
         "trainer.precision": facts.precision,
     }
     if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
         chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
         chosen |= {"optimizer.embedding_decay_scale": 1.0, "loss.activation_penalty": 0.0}
-    return chosen | {"patience": patience(epochs)}
+    return chosen

@@ -24,11 +24,10 @@ def resolve(request: Request, corpus: Corpus) -> Settings:
     accelerator = hardware.best_accelerator() if trainer["accelerator"] == "auto" else trainer["accelerator"]
     facts = auto.Facts.of(corpus, accelerator, hardware.best_precision(accelerator))
     settled: dict[str, object] = {"data.unit": corpus.codec.unit, "data.min_count": corpus.min_count}
-    if trainer["max_epochs"] != "auto":
-        settled["patience"] = auto.patience(trainer["max_epochs"])
     if not request.corpus.files["val"]:
         settled["data.val_fraction"] = corpus.val_fraction
-    settings = request.resolve(auto.choices(facts, data["layout"], data["batch_size"], data["window"]) | settled)
+    chosen = auto.choices(facts, data["layout"], data["batch_size"], data["window"], trainer["max_epochs"])
+    settings = request.resolve(chosen | settled)
     arguments = settings.trainer.arguments()
     if arguments["max_epochs"] == -1 and not arguments["max_time"] and arguments.get("max_steps", -1) == -1:
         raise UserError("trainer.max_epochs=-1 would never end. Set trainer.max_time too.")

@@ -14,7 +14,8 @@ from lm import files
 from lm.errors import Diverged, UserError
 from lm.signals import DeferredSignals
 from lm.training.module import CHECKPOINT_FORMAT, LanguageModel
-from lm.training.monitoring import Monitor, is_log_step
+from lm.training.monitoring import Monitor
+from lm.training.schedule import is_log_step
 
 BEST, LAST = "best.ckpt", "last.ckpt"
 _WORK_PER_SAVE = 60  # an epoch's end is saved once this many times the last save's duration has passed

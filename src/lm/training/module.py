@@ -121,7 +121,7 @@ class LanguageModel(pl.LightningModule):
         if candidates and self.progress > 1 - _FINAL_SHARE:
             candidates *= _FINAL_CANDIDATES
         loss = summed_loss(self.network, features, batch.targets, self.proposal, candidates, noise) / batch.divisor
-        if (self.global_step + 1) % max(self.trainer.log_every_n_steps, 1) == 0:  # type: ignore[attr-defined]
+        if schedules.is_log_step(self.trainer, self.global_step + 1):
             self.log("train/objective", loss * (batch.divisor / max(batch.tokens, 1)), batch_size=1)
         if penalty := self.hparams["activation_penalty"]:  # Merity, McCann and Socher (2017)
             size = features[: batch.tokens].square().sum(dtype=torch.float32) / features.shape[1]

@@ -17,12 +17,9 @@ from lm.training.batches import Batch, HeldOutBatches
 from lm.training.data import TextDataModule
 from lm.training.export import to_onnx
 from lm.training.module import LanguageModel
+from lm.training.schedule import is_log_step
 
 _MOST_POINTS = 100  # measurements of the training loss in one run
-
-
-def is_log_step(trainer: pl.Trainer, steps_done: int) -> bool:
-    return steps_done % max(trainer.log_every_n_steps, 1) == 0  # type: ignore[attr-defined]
 
 
 class Monitor(pl.Callback):

@@ -27,3 +27,7 @@ def rate_factor(schedule: Schedule, step: int, done: float) -> float:
     if schedule == "constant":
         return 1.0
     return min((step + 1) / _WARM_UP_STEPS, 1.0, (1 - done) / _DECAY_SHARE)
+
+
+def is_log_step(trainer: pl.Trainer, steps_done: int) -> bool:
+    return steps_done % max(trainer.log_every_n_steps, 1) == 0  # type: ignore[attr-defined]
