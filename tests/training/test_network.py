@@ -89,7 +89,17 @@ def test_both_ways_to_the_inverse_root_whiten():
     covariance = gradient.T @ gradient
     for by_products in (False, True):
         root = inverse_root(covariance, by_products)
-        torch.testing.assert_close(root @ covariance @ root / covariance.trace(), torch.eye(20), atol=0.01, rtol=0)
+        whitened = root @ covariance @ root
+        torch.testing.assert_close(whitened / whitened.diagonal().mean(), torch.eye(20), atol=0.02, rtol=0)
+
+
+@pytest.mark.parametrize("rank", [1, 5, 40])
+def test_the_gpus_inverse_root_survives_a_singular_covariance_with_rounding_errors(rank):
+    gradient = torch.randn(400, rank) @ torch.randn(rank, 100)
+    covariance = (gradient.T @ gradient).half().float()  # as many digits as TF32
+    assert torch.linalg.eigvalsh(covariance)[0] < 0
+    values = torch.linalg.eigvalsh(inverse_root(covariance, by_products=True))
+    assert 0 < values[0] < values[-1] < 1_000
 
 
 def test_dropout_follows_its_seed_and_keeps_the_mean():

@@ -73,7 +73,10 @@ class Network(nn.Module):
                 weights[1] = noise.drop(weights[1], RECURRENT_SHARE * self.dropout)
             start = [part[layer : layer + 1].to(dtype) for part in state]
             # The operator under nn.LSTM (oneDNN or cuDNN), called directly so that it takes the masked weights.
-            output, hidden, cell = torch.lstm(x, start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False)
+            # Autocast would run cuDNN's in fp16 even when asked for bf16, and unscaled gradients would underflow.
+            with torch.autocast(ids.device.type, enabled=False):
+                keep_for_backward = torch.is_grad_enabled()
+                output, hidden, cell = torch.lstm(x, start, weights, True, 1, 0.0, keep_for_backward, False, False)
             output = noise.drop(output, self.dropout) if noise else output
             x = x + output if layer else output  # layers above the first add to the one below
             hiddens.append(hidden)

@@ -10,7 +10,8 @@ _MOMENTUM = 0.9
 _MATRIX_MEMORY = 0.95
 _ROW_MEMORY = 0.997  # long, because a rare word's row seldom has a gradient
 _REFRESH = 16  # steps between new whitening matrices, and between sweeps of weight decay over a word table
-_DAMPING = 1e-4
+_DAMPING = 1e-4  # of the mean eigenvalue
+_ROUNDING = 1e-4  # of the covariance's norm: how far below zero products in TF32 can take an eigenvalue
 
 
 class Whitened(torch.optim.Optimizer):
@@ -44,11 +45,12 @@ class Whitened(torch.optim.Optimizer):
             state["momentum"] = torch.zeros_like(weight)
             state["covariance"] = weight.new_zeros(inputs, inputs)
             state["row_squares"] = weight.new_zeros(outputs, 1)
+        by_products = weight.device.type != "cpu"
         if step < _REFRESH or step % 2 == 0:
-            compact = gradient.to(self._dtype)
+            compact = gradient if by_products else gradient.to(self._dtype)
             state["covariance"].lerp_((compact.T @ compact).float(), 1 - _MATRIX_MEMORY)
         if step % _REFRESH == 0 or step in (1, 2, 4, 8):
-            state["whitening"] = inverse_root(state["covariance"], by_products=weight.device.type != "cpu")
+            state["whitening"] = inverse_root(state["covariance"], by_products)
         ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)  # Nesterov
         direction = (ahead.to(self._dtype) @ state["whitening"].to(self._dtype)).float()
         # The four gates' gradients differ in size, so each row is evened out; then all to a fixed length.
@@ -82,6 +84,7 @@ def inverse_root(covariance: Tensor, by_products: bool) -> Tensor:
     """The damped inverse square root, up to a factor.
 
     An eigendecomposition is quickest on a CPU but waits for a GPU, where Newton-Schulz iteration does not.
+    That diverges on a negative eigenvalue, so it needs a covariance that was never rounded to bf16.
     """
     identity = torch.eye(len(covariance), device=covariance.device)
     damped = torch.nan_to_num(covariance / covariance.trace(), 0, 0, 0) + identity * (_DAMPING / len(covariance))
@@ -89,8 +92,8 @@ def inverse_root(covariance: Tensor, by_products: bool) -> Tensor:
         values, vectors = torch.linalg.eigh(damped)
         root: Tensor = (vectors * values.clamp(min=_DAMPING / len(covariance)).rsqrt()) @ vectors.T
         return root
-    root = identity
-    for _ in range(20):
+    damped, root = damped / damped.norm() + identity * _ROUNDING, identity
+    for _ in range(15):
         factor = 1.5 * identity - 0.5 * root @ damped
         damped, root = damped @ factor, factor @ root
     return root
