@@ -35,6 +35,7 @@ model:
   dropout: auto
   tie_weights: true
   init: tuned # or torch
+  input_noise: 0.0
 
 loss:
   negatives: auto # null is the full softmax
@@ -47,6 +48,9 @@ optimizer:
   embedding_lr_scale: auto
   embedding_decay_scale: auto
   schedule: decay # or constant
+  rare_word_decay: auto
+  averaging: auto
+  final_lr_scale: auto
 
 trainer: # Lightning's arguments; add any other with +trainer.NAME=VALUE
   max_epochs: auto

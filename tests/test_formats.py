@@ -1,5 +1,6 @@
 """What a release wrote must open in every later one. Add a folder for each new format; never change an old one."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -39,3 +40,22 @@ def test_the_stopped_run_resumes_to_where_the_finished_one_ended(capsys):
     resumed = lm.resume("stopped")
     assert "Resuming from step 50" in capsys.readouterr().err
     assert resumed.metrics["train_loss"] == pytest.approx(lm.Run(Path("finished")).metrics["train_loss"], rel=1e-3)
+
+
+def test_the_command_that_began_the_stopped_run_resumes_it(capsys):
+    overrides = json.loads(Path("stopped/run.json").read_text())["overrides"]
+    resumed = lm.train(*overrides, "hydra.run.dir=stopped")
+    assert "Resuming from step 50" in capsys.readouterr().err
+    assert resumed.metrics["train_loss"] == pytest.approx(lm.Run(Path("finished")).metrics["train_loss"], rel=1e-3)
+
+
+def test_the_sweep_keeps_its_finished_cell_and_trains_the_other_as_it_would_have(cli):
+    def losses():
+        with Path("sweep/leaderboard.csv").open(encoding="utf-8-sig") as table:
+            return {row["run"]: float(row["train_loss"]) for row in csv.DictReader(table)}
+
+    expected, record = losses(), json.loads(Path("finished/run.json").read_text())
+    shutil.copytree("finished", f"sweep/hidden_size-6_{record['key'][:6]}")
+    result = cli("train", "-m", *record["overrides"], "model.hidden_size=6,8", "hydra.sweep.dir=sweep")
+    assert "1 cells finished already" in result.err
+    assert losses() == pytest.approx(expected, rel=1e-3)

@@ -10,7 +10,8 @@ import lm
 from lm import files
 from lm.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+BEST_CHECKPOINT, LAST_CHECKPOINT = "best.ckpt", "last.ckpt"
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class _Folder:
         record = files.read_json(self.record_file)
         files.check_format(self.record_file, record.get("format") if isinstance(record, dict) else None, FORMAT)
         return dict(record)
+
+    @property
+    def format(self) -> int:
+        """A folder keeps the format that it began with."""
+        return int(self.record().get("format", FORMAT))
 
     def update(self, **changes: Any) -> None:
         files.write_json(self.record_file, {"format": FORMAT, "version": lm.__version__} | self.record() | changes)

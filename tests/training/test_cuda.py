@@ -37,7 +37,16 @@ def test_a_step_never_waits_for_the_gpu(layout, negatives):
             torch.cuda.set_sync_debug_mode("default")
 
     data = lm.TextDataModule(layout=layout, batch_size=8, window=8)
-    module = lm.LanguageModel(len(data.vocabulary), 16, 32, negatives=negatives, activation_penalty=1.0)
+    module = lm.LanguageModel(
+        len(data.vocabulary),
+        16,
+        32,
+        negatives=negatives,
+        activation_penalty=1.0,
+        input_noise=0.1,
+        rare_word_decay=0.5,
+        averaging=0.1,
+    )
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "log_every_n_steps": 10**6}
     trainer = pl.Trainer(
         accelerator="cuda", devices=1, precision="bf16-mixed", max_epochs=2, callbacks=Strict(), **quiet

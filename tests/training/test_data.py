@@ -11,6 +11,7 @@ import lm
 from lm.text.vocabulary import END, PAD
 from lm.training.batches import LAYOUTS, HeldOutBatches, Share
 from lm.training.loss import summed_loss
+from lm.training.module import _features
 from lm.training.noise import Noise
 
 texts = st.lists(st.lists(st.integers(3, 40), min_size=1, max_size=20), min_size=1, max_size=30).map(
@@ -36,7 +37,7 @@ def test_prefixes_and_sentences_give_the_same_loss_and_gradients():
     module = lm.LanguageModel(len(data.vocabulary), 8, 12, layers=2, dropout=0)
     for layout in ("prefixes", "sentences"):
         (batch,) = epoch(layout, data.corpus.train, 10_000, 128)
-        features = module._features(batch, None)[0]
+        features = _features(module.network, batch, None)[0]
         loss = summed_loss(module.network, features, batch.targets, module.proposal, None, Noise(0)) / batch.divisor
         results.append((loss, torch.autograd.grad(loss, list(module.parameters()))))
     torch.testing.assert_close(*results)

@@ -16,6 +16,11 @@ FAILURES = ("failed", "diverged")
 _Item = TypeVar("_Item")
 
 
+def real_text(validated: bool) -> str:
+    """What generated text was compared with."""
+    return "held-out text" if validated else "training text"
+
+
 @dataclass(frozen=True)
 class Row:
     folder: RunFolder
@@ -93,7 +98,7 @@ class Ranking:
             [entry.label, entry.text("distance_to_real_text"), *(entry.text(f"generated_{name}") for name in MEASURES)]
             for entry in self.strategies
         ]
-        real = ["held-out text" if self.validated else "training text", ""]
+        real = [real_text(self.validated), ""]
         rows.append(real + [self.strategies[0].text(f"real_{name}") for name in MEASURES])
         return ["strategy", "distance", *MEASURES], rows
 

@@ -11,6 +11,7 @@ from lm.folders import RunFolder
 from lm.inference import model_file
 from lm.inference.measures import MEASURES
 from lm.reporting import charts, run_plots, summary
+from lm.reporting.leaderboard import real_text
 from lm.reporting.pages import write_page
 from lm.text.tokenizing import is_word
 from lm.text.vocabulary import END
@@ -29,7 +30,7 @@ def write_run_report(folder: RunFolder) -> None:
         figures["lengths"] = run_plots.lengths(details["sequence_lengths"], config["data"]["max_length"])
         figures |= _embedding_map(folder)
     measured = metrics.get("distance_to_real_text") is not None
-    real = "held-out text" if metrics["val_tokens"] else "training text"
+    real = real_text(bool(metrics["val_tokens"]))
     write_page(
         folder.report,
         "run.html",

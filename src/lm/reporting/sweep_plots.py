@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from lm.inference.measures import MEASURES
 from lm.reporting.charts import BLUE, GREY, ORANGE, label, new_figure, styled
-from lm.reporting.leaderboard import Entry, Ranking, show
+from lm.reporting.leaderboard import Entry, Ranking, real_text, show
 
 _SIZES = ("model.embedding_size", "model.hidden_size")
 
@@ -69,5 +69,5 @@ def strategies(ranking: Ranking) -> Figure | None:
         axes.set_title(name, color=GREY)
     panels[0].set_yticks(range(len(entries)), [label(" ".join(map(show, entry.values.values()))) for entry in entries])
     panels[0].invert_yaxis()
-    figure.legend([line], ["held-out text" if ranking.validated else "training text"], loc="outside lower center")
+    figure.legend([line], [real_text(ranking.validated)], loc="outside lower center")
     return figure

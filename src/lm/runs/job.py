@@ -19,6 +19,9 @@ LATEST = Path("outputs/latest")
 def run(request: Request, folder: RunFolder, context: Context | None = None) -> None:
     """Start the run or, where the folder holds an unfinished one of the same request, go on with it."""
     context = context or Context()
+    as_begun = request.as_in_format((context.sweep or folder).format)
+    if as_begun is not request and (context.sweep or as_begun.key == folder.record()["key"]):
+        request = as_begun
     trainer, rank = request.settings.trainer, int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0)
     if rank and (trainer.devices != 1 or trainer.num_nodes > 1):  # torchrun or srun runs the command on every rank
         _system(request)(request, folder, dataclasses.replace(context, is_helper_process=True))

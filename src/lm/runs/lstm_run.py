@@ -7,7 +7,7 @@ import numpy as np
 
 from lm import files, terminal
 from lm.errors import Diverged, UserError
-from lm.folders import RunFolder
+from lm.folders import LAST_CHECKPOINT, RunFolder
 from lm.inference import model_file
 from lm.inference.predictor import Predictor
 from lm.machine import release_memory
@@ -30,7 +30,8 @@ def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
         _reuse(twin, request, corpus, prompts, folder, context)
         return
 
-    resuming, fingerprint = (folder.checkpoints / "last.ckpt").exists(), corpus.fingerprint(corpus.train, *corpus.val)
+    resuming = (folder.checkpoints / LAST_CHECKPOINT).exists()
+    fingerprint = corpus.fingerprint(corpus.train, *corpus.val)
     if resuming and folder.record()["tokens"] != fingerprint:
         raise UserError(
             "The corpus gives other tokens than when this run began. Resume it with the lm and NLTK of then."
@@ -108,7 +109,7 @@ def _train(
         info = dataclasses.replace(info, cache=figures.tune_cache(model_file.serialize(graph, info), corpus))
     files.write(folder.model, model_file.serialize(graph, info))
     metrics = {
-        "parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "parameters": sum(parameter.numel() for parameter in module.network.parameters()),
         "initial_loss": fit.history[0]["train_loss"],
         "epochs": round(fit.epochs, 2),
         "best_epoch": round(fit.best_epoch, 2),

@@ -1,6 +1,8 @@
 """A finished run's results, to its files, its report and TensorBoard."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +33,10 @@ def publish(
     files.write(folder.path / "samples.txt", terminal.printable("".join(f"{text}\n" for text in samples)))
     files.write_json(folder.metrics_file, dict(sorted(metrics.items())))
     if report:
-        _write_report(folder)
+        with report_may_fail(folder.path):
+            from lm.reporting.run_report import write_run_report
+
+            write_run_report(folder)
     if context.sweep:
         settings = swept_values(context.sweep)[folder.path.resolve().name]
     else:
@@ -46,10 +51,10 @@ def publish(
             tensorboard.add_embeddings(writer, *embeddings)
 
 
-def _write_report(folder: RunFolder) -> None:
+@contextlib.contextmanager
+def report_may_fail(folder: Path) -> Iterator[None]:
+    """The models and their figures are safe by now, and matter more."""
     try:
-        from lm.reporting.run_report import write_run_report
-
-        write_run_report(folder)
-    except Exception as error:  # the model and its figures are safe, and matter more
-        terminal.note(f"The report was not written ({describe(error)}). Try: lm report {files.shown(folder.path)}")
+        yield
+    except Exception as error:
+        terminal.note(f"The report was not written ({describe(error)}). Try: lm report {files.shown(folder)}")

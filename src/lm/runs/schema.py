@@ -60,6 +60,7 @@ class Model(Section):
     dropout: Share
     tie_weights: bool
     init: Literal["tuned", "torch"]
+    input_noise: NotNegative = 0.0
 
 
 class Loss(Section):
@@ -74,6 +75,9 @@ class Optimizer(Section):
     embedding_lr_scale: Positive
     embedding_decay_scale: NotNegative
     schedule: Literal["decay", "constant"]
+    rare_word_decay: NotNegative = 0.0
+    averaging: Share = 0.0
+    final_lr_scale: Share = 0.0
 
 
 class Trainer(Section):

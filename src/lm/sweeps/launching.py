@@ -14,13 +14,14 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig
 
-from lm import files, signals, terminal
+from lm import files, signals
 from lm.errors import Interrupted, UserError, describe
 from lm.folders import SweepFolder
 from lm.machine import usable_cores
 from lm.reporting import leaderboard, summary
 from lm.runs import claiming
 from lm.runs.composing import explained_errors, quote, to_request
+from lm.runs.publishing import report_may_fail
 from lm.runs.request import Request
 
 
@@ -42,6 +43,7 @@ class Sweep:
         )
         self._swept = [override.key_or_group for override in self.overrides if override.is_sweep_override()]
         self._cells: dict[str, dict[str, Any]] = self.folder.record().get("cells", {})
+        self._format = self.folder.format
         self._current: dict[str, Cell] = {}
 
     @contextlib.contextmanager
@@ -66,7 +68,7 @@ class Sweep:
         try:
             with explained_errors():
                 config = self._context.config_loader.load_sweep_config(self._config, [*overrides])
-                request = to_request(config, overrides)
+                request = to_request(config, overrides).as_in_format(self._format)
             key, error = request.key, None
         except UserError as refusal:
             request, key, error = None, files.digest(values), str(refusal)
@@ -122,12 +124,10 @@ class Sweep:
         board = leaderboard.read(self.folder)
         board.write_csv()
         if any(cell.request and cell.request.settings.report for cell in self._current.values()):
-            try:
+            with report_may_fail(self.folder.path):
                 from lm.reporting.sweep_report import write_sweep_report
 
                 write_sweep_report(board)
-            except Exception as error:  # the leaderboard and the models are safe
-                terminal.note(f"The report was not written ({describe(error)}).")
         summary.show_sweep(board)
         if failed := [row for row in board.rows if row.name in self._current and row.status in leaderboard.FAILURES]:
             lines = [f"{row.name}: {row.error}" for row in failed]

@@ -12,12 +12,12 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from lm import files
 from lm.errors import Diverged, UserError
+from lm.folders import BEST_CHECKPOINT, LAST_CHECKPOINT
 from lm.signals import DeferredSignals
 from lm.training.module import CHECKPOINT_FORMAT, LanguageModel
 from lm.training.monitoring import Monitor
 from lm.training.schedule import is_log_step
 
-BEST, LAST = "best.ckpt", "last.ckpt"
 _WORK_PER_SAVE = 60  # an epoch's end is saved once this many times the last save's duration has passed
 
 
@@ -98,14 +98,14 @@ class Checkpoints(pl.callbacks.Checkpoint):
                 trainer, cast(LanguageModel, pl_module).measure("val", trainer.val_dataloaders or [])["val/loss"]
             )
         self.finished = True
-        trainer.save_checkpoint(self._folder / LAST, weights_only=False)
+        trainer.save_checkpoint(self._folder / LAST_CHECKPOINT, weights_only=False)
 
     def _offer(self, trainer: pl.Trainer, loss: float) -> None:
         if loss != -math.inf:
             self._require_finite(trainer, torch.tensor(loss), *trainer.lightning_module.parameters())
         if loss < self.best_loss:
             self.best_loss, self.best_epoch = loss, self._monitor.epochs
-            trainer.save_checkpoint(self._folder / BEST, weights_only=True)
+            trainer.save_checkpoint(self._folder / BEST_CHECKPOINT, weights_only=True)
 
     def _save_if_due(self, trainer: pl.Trainer, interval: float) -> None:
         if trainer.should_stop or trainer.global_step == trainer.max_steps:
@@ -118,7 +118,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
                 fits := [p["train_loss"] for p in self._monitor.history[1:] if "train_loss" in p]
             ):
                 self._offer(trainer, fits[-1])
-            trainer.save_checkpoint(self._folder / LAST, weights_only=False)
+            trainer.save_checkpoint(self._folder / LAST_CHECKPOINT, weights_only=False)
             self._saved_at = time.monotonic()
             self._save_seconds = self._saved_at - start
         if stop:

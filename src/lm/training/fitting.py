@@ -18,6 +18,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedExc
 
 from lm import machine, signals, terminal
 from lm.errors import Diverged, Interrupted, UserError
+from lm.folders import BEST_CHECKPOINT, LAST_CHECKPOINT
 from lm.training import checkpoints, hardware
 from lm.training.checkpoints import AtomicCheckpointIO, Checkpoints, Stopped
 from lm.training.data import TextDataModule
@@ -55,7 +56,7 @@ def fit(
 
     Of several processes that each call this, all but the first get None.
     """
-    last, best = checkpoint_folder / checkpoints.LAST, checkpoint_folder / checkpoints.BEST
+    last, best = checkpoint_folder / LAST_CHECKPOINT, checkpoint_folder / BEST_CHECKPOINT
     arguments = {**arguments, "strategy": hardware.strategy(arguments)}
     monitor, deferred = Monitor(data), signals.DeferredSignals(forward="spawn" in str(arguments.get("strategy")))
     keeper = Checkpoints(checkpoint_folder, checkpoint_seconds, monitor, deferred)

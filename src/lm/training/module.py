@@ -1,5 +1,6 @@
 """The LightningModule: a `Network` with its loss, optimiser and schedule."""
 
+import copy
 import math
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -14,13 +15,14 @@ from lm import files
 from lm.inference.evaluation import perplexity
 from lm.text.vocabulary import PAD, Ids
 from lm.training import schedule as schedules
+from lm.training.averaging import follow
 from lm.training.batches import PREFIX_GROUP, Batch
 from lm.training.loss import exact_totals, summed_loss
 from lm.training.network import Init, Network, State
 from lm.training.noise import Noise
 from lm.training.optimizer import Whitened
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
 OptimizerName = Literal["whitened", "adam"]
 
 # The sampled softmax overrates rare words a little; more candidates near the end correct that cheaply.
@@ -50,18 +52,31 @@ class LanguageModel(pl.LightningModule):
         embedding_decay_scale: float = 1.0,
         schedule: schedules.Schedule = "decay",
         seed: int = 0,
+        input_noise: float = 0.0,
+        rare_word_decay: float = 0.0,
+        averaging: float = 0.0,
+        final_lr_scale: float = 0.0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.network = Network(entries, embedding_size, hidden_size, layers, dropout, tie_weights, init)
+            self.network = Network(
+                entries, embedding_size, hidden_size, layers, dropout, tie_weights, init, input_noise
+            )
+        self._ahead = copy.deepcopy(self.network) if averaging else None
+        self.network.requires_grad_(not averaging)
         self.register_buffer("proposal", torch.ones(entries))  # how readily each word is drawn as a negative
         self.progress = 0.0
         self._counts_known = False
         self._state: State | None = None
         self._held_out_state: State | None = None
         self._totals = torch.zeros(3)
+
+    @property
+    def learner(self) -> Network:
+        """The network that takes the steps. `network`, which is measured and exported, is it or its average."""
+        return self._ahead or self.network
 
     def setup(self, stage: str) -> None:
         corpus = getattr(self.trainer.datamodule, "corpus", None)  # type: ignore[attr-defined]
@@ -74,11 +89,12 @@ class LanguageModel(pl.LightningModule):
         smoothed = torch.as_tensor(counts, dtype=torch.float32) + 0.5
         self.proposal.copy_(smoothed.sqrt())
         if self.hparams["init"] == "tuned":
-            self.network.output_bias[PAD + 1 :] = (smoothed / smoothed.sum()).log()[PAD + 1 :]
+            for network in (self.network, self.learner):
+                network.output_bias[PAD + 1 :] = (smoothed / smoothed.sum()).log()[PAD + 1 :]
         self._counts_known = True
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        settings, network = self.hparams, self.network
+        settings, network = self.hparams, self.learner
         tables = [table for table in (network.embedding.weight, network.head_weight) if table is not None]
         others = [p for p in network.parameters() if all(p is not t for t in (*tables, network.output_bias))]
         lr, table_lr, decay = settings["lr"], settings["lr"] * settings["embedding_lr_scale"], settings["weight_decay"]
@@ -88,9 +104,16 @@ class LanguageModel(pl.LightningModule):
             {"params": tables, "peak_lr": table_lr, "weight_decay": decay * settings["embedding_decay_scale"]},
             {"params": [network.output_bias], "peak_lr": table_lr, "weight_decay": 0.0},
         ]
+        optimizer: torch.optim.Optimizer
         if settings["optimizer"] == "adam":
-            return torch.optim.AdamW(groups, lr, fused=not self.trainer.gradient_clip_val)
-        return Whitened(groups, lr, torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32)
+            optimizer = torch.optim.AdamW(groups, lr, fused=not self.trainer.gradient_clip_val)
+        else:
+            rarity = (self.proposal.log().mean() - self.proposal.log()).exp()
+            dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32
+            optimizer = Whitened(groups, lr, dtype, rarity[:, None] ** settings["rare_word_decay"])
+        if share := settings["averaging"]:
+            optimizer.register_step_post_hook(lambda *_: follow(self.network, network, self.global_step + 1, share))
+        return optimizer
 
     def on_train_start(self) -> None:
         trainer = self.trainer
@@ -99,28 +122,30 @@ class LanguageModel(pl.LightningModule):
             and not trainer.gradient_clip_val
             and self.device.type == "cpu"
         )
-        self.network.sparse = plain and self.hparams["optimizer"] == "whitened"
+        self.learner.sparse = plain and self.hparams["optimizer"] == "whitened"
         if self._state:
             self._state = self._state[0].to(self.device), self._state[1].to(self.device)
 
     def on_train_end(self) -> None:
-        self.network.sparse = False
+        self.learner.sparse = False
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         self.progress = schedules.progress(self.trainer)
-        factor = schedules.rate_factor(self.hparams["schedule"], self.global_step, self.progress)
+        factor = schedules.rate_factor(
+            self.hparams["schedule"], self.global_step, self.progress, self.hparams["final_lr_scale"]
+        )
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak_lr"] * factor
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         noise = Noise(self.hparams["seed"], self.current_epoch, batch_idx, self.global_rank)
-        features, state = self._features(batch, self._state, noise)
+        features, state = _features(self.learner, batch, self._state, noise)
         self._state = state and (state[0].detach(), state[1].detach())
         room = 64 * math.ceil(max(batch.divisor, batch.distinct) / 64)  # for the targets; seldom a new shape
         candidates = self.hparams["negatives"] and self.hparams["negatives"] + room
         if candidates and self.progress > 1 - _FINAL_SHARE:
             candidates *= _FINAL_CANDIDATES
-        loss = summed_loss(self.network, features, batch.targets, self.proposal, candidates, noise) / batch.divisor
+        loss = summed_loss(self.learner, features, batch.targets, self.proposal, candidates, noise) / batch.divisor
         if schedules.is_log_step(self.trainer, self.global_step + 1):
             self.log("train/objective", loss * (batch.divisor / max(batch.tokens, 1)), batch_size=1)
         if penalty := self.hparams["activation_penalty"]:  # Merity, McCann and Socher (2017)
@@ -129,7 +154,7 @@ class LanguageModel(pl.LightningModule):
         return loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        features, self._held_out_state = self._features(batch, self._held_out_state)
+        features, self._held_out_state = _features(self.network, batch, self._held_out_state)
         totals = exact_totals(self.network, features, batch.targets)
         self._totals = self._totals + totals if batch_idx else totals
 
@@ -157,22 +182,25 @@ class LanguageModel(pl.LightningModule):
         files.check_format("The checkpoint", checkpoint.get("lm", {}).get("format"), CHECKPOINT_FORMAT)
         self._state, self._counts_known = checkpoint["lm"]["carried_state"], True
 
-    def _features(self, batch: Batch, state: State | None, noise: Noise | None = None) -> tuple[Tensor, State | None]:
-        """One row of features for each target, and the state to carry to the next batch."""
-        if batch.prefix_lengths:
-            groups = zip(batch.inputs.split(PREFIX_GROUP, dim=1), batch.prefix_lengths, strict=True)
-            return torch.cat([self.network.after_prefixes(rows[-length:], noise) for rows, length in groups]), None
-        if batch.carried is None or state is None or state[0].shape[1] != len(batch.carried):
-            state = None
-        else:
-            state = state[0] * batch.carried[:, None], state[1] * batch.carried[:, None]
-        features, state = self.network(batch.inputs, state, noise)
-        features = features.flatten(0, 1)
-        if batch.positions is not None:
-            features = features.index_select(0, batch.positions)
-        return features, None if batch.carried is None else state
-
     def _figures(self, name: str) -> dict[str, float]:
         loss, right, tokens = self.trainer.strategy.reduce(self._totals.clone(), reduce_op="sum").tolist()
         loss, accuracy = loss / max(tokens, 1), right / max(tokens, 1)
         return {f"{name}/loss": loss, f"{name}/perplexity": perplexity(loss), f"{name}/accuracy": accuracy}
+
+
+def _features(
+    network: Network, batch: Batch, state: State | None, noise: Noise | None = None
+) -> tuple[Tensor, State | None]:
+    """One row of features for each target, and the state to carry to the next batch."""
+    if batch.prefix_lengths:
+        groups = zip(batch.inputs.split(PREFIX_GROUP, dim=1), batch.prefix_lengths, strict=True)
+        return torch.cat([network.after_prefixes(rows[-length:], noise) for rows, length in groups]), None
+    if batch.carried is None or state is None or state[0].shape[1] != len(batch.carried):
+        state = None
+    else:
+        state = state[0] * batch.carried[:, None], state[1] * batch.carried[:, None]
+    features, state = network(batch.inputs, state, noise)
+    features = features.flatten(0, 1)
+    if batch.positions is not None:
+        features = features.index_select(0, batch.positions)
+    return features, None if batch.carried is None else state

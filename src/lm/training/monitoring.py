@@ -51,7 +51,7 @@ class Monitor(pl.Callback):
         if is_log_step(trainer, trainer.global_step + 1):
             norms = {
                 f"gradient_norm/{name}": (grad.coalesce().values() if grad.is_sparse else grad).norm().item()
-                for name, parameter in cast(LanguageModel, pl_module).network.named_parameters()
+                for name, parameter in cast(LanguageModel, pl_module).learner.named_parameters()
                 if parameter.ndim == 2 and (grad := parameter.grad) is not None
             }
             norms["gradient_norm/total"] = math.hypot(*norms.values())

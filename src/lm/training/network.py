@@ -32,9 +32,10 @@ class Network(nn.Module):
         dropout: float = 0.0,
         tie_weights: bool = True,
         init: Init = "tuned",
+        input_noise: float = 0.0,
     ) -> None:
         super().__init__()
-        self.dropout, self.hidden_size = dropout, hidden_size
+        self.dropout, self.input_noise, self.hidden_size = dropout, input_noise, hidden_size
         self.sparse = False  # whether the word tables get gradients only for the rows that a batch used
         self.embedding = nn.Embedding(entries, embedding_size)
         self.lstms = nn.ModuleList(nn.LSTM(hidden_size if i else embedding_size, hidden_size) for i in range(layers))
@@ -64,6 +65,8 @@ class Network(nn.Module):
         if noise and self.dropout:
             words = noise.mask(self.embedding.num_embeddings, WORD_SHARE * self.dropout, x)
             x = noise.drop(x * words[ids, None], self.dropout)  # (T, B, E)
+        if noise:
+            x = noise.blur(x, self.input_noise)
         if state is None:
             state = (x.new_zeros(len(self.lstms), ids.shape[1], self.hidden_size),) * 2
         hiddens, cells = [], []

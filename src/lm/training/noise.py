@@ -6,17 +6,21 @@ random numbers, and only the offsets are drawn at each step.
 
 import functools
 import random
+from typing import Literal
 
 import torch
 from torch import Tensor
+
+Kind = Literal["uniform", "normal"] | float  # or a mask with this rate of zeros
 
 _SPARE = 1 << 18  # the number of different offsets
 
 
 @functools.lru_cache(maxsize=32)
-def _pool(size: int, rate: float | None, dtype: torch.dtype, device: torch.device) -> Tensor:
-    uniform = torch.rand(size + _SPARE, generator=torch.Generator().manual_seed(size))
-    return (uniform if rate is None else (uniform >= rate) / (1 - rate)).to(device, dtype)
+def _pool(size: int, kind: Kind, dtype: torch.dtype, device: torch.device) -> Tensor:
+    draw = torch.randn if kind == "normal" else torch.rand
+    values = draw(size + _SPARE, generator=torch.Generator().manual_seed(size))
+    return (values if isinstance(kind, str) else (values >= kind) / (1 - kind)).to(device, dtype)
 
 
 class Noise:
@@ -24,7 +28,13 @@ class Noise:
         self._random = random.Random(repr(seed))
 
     def uniform(self, like: Tensor) -> Tensor:
-        return self._view(like.numel(), None, like)
+        return self._view(like.numel(), "uniform", like)
+
+    def blur(self, values: Tensor, deviation: float) -> Tensor:
+        """With Gaussian noise added."""
+        if not deviation:
+            return values
+        return values.add(self._view(values.numel(), "normal", values).view_as(values), alpha=deviation)
 
     def mask(self, size: int, rate: float, like: Tensor) -> Tensor:
         """Zeros at this rate, and elsewhere the factor that keeps the mean at one."""
@@ -33,6 +43,6 @@ class Noise:
     def drop(self, values: Tensor, rate: float) -> Tensor:
         return values * self.mask(values.numel(), rate, values).view_as(values) if rate else values
 
-    def _view(self, size: int, rate: float | None, like: Tensor) -> Tensor:
+    def _view(self, size: int, kind: Kind, like: Tensor) -> Tensor:
         offset = self._random.randrange(_SPARE)
-        return _pool(1 << size.bit_length(), rate, like.dtype, like.device)[offset : offset + size]
+        return _pool(1 << size.bit_length(), kind, like.dtype, like.device)[offset : offset + size]

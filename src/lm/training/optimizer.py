@@ -23,9 +23,16 @@ class Whitened(torch.optim.Optimizer):
     needs no work, and a sparse gradient gives the same result as a dense one.
     """
 
-    def __init__(self, groups: Iterable[dict[str, Any]], lr: float, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self,
+        groups: Iterable[dict[str, Any]],
+        lr: float,
+        dtype: torch.dtype = torch.float32,
+        word_decay: Tensor | float = 1.0,
+    ) -> None:
         super().__init__(groups, {"lr": lr, "weight_decay": 0.0, "whiten": False})
         self._dtype = dtype  # of the matrix products
+        self._word_decay = word_decay  # (words, 1): each word's multiple of its table's decay
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -76,7 +83,7 @@ class Whitened(torch.optim.Optimizer):
             table.addcdiv_(values, (squares.sqrt() + 1e-9)[:, None], value=rate)
         state["shrink"] *= 1 - lr * decay
         if decay and state["step"] % _REFRESH == 0:
-            weight.mul_(state["shrink"])
+            weight.mul_(state["shrink"] ** (self._word_decay if weight.ndim == 2 else 1))
             state["shrink"] = 1.0
 
 

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import pytorch_lightning as pl
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+import lm
+from lm.training.averaging import follow
+from lm.training.network import Network
+from lm.training.noise import Noise
+from lm.training.optimizer import Whitened
+
+
+def fitted(data, steps=100, **settings):
+    module = lm.LanguageModel(len(data.vocabulary), 16, 24, **settings)
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    pl.Trainer(accelerator="cpu", max_steps=steps, limit_val_batches=0, **quiet).fit(module, data)
+    return module
+
+
+@given(st.floats(0.02, 0.5), st.integers(1_000, 2_000))
+def test_the_average_lags_by_its_share_of_the_run(share, steps):
+    average, learner = nn.ParameterList([torch.zeros(1)]), nn.ParameterList([torch.zeros(1)])
+    for step in range(1, steps + 1):
+        learner[0].data.fill_(step)
+        follow(average, learner, step, share)
+    assert average[0].item() == pytest.approx(steps / (1 + share), abs=10)
+
+
+def test_averaging_leaves_the_steps_alone_and_the_model_file_holds_the_average(book):
+    data = lm.TextDataModule(book)
+    plain, averaged = (fitted(data, lr=0.05, schedule="constant", averaging=share) for share in (0.0, 0.15))
+    torch.testing.assert_close(averaged.learner.state_dict(), plain.network.state_dict(), rtol=0, atol=0)
+    perplexities = []
+    for module in (plain, averaged):
+        lm.export_model(module, data, "model.onnx")
+        perplexities.append(lm.Predictor.load("model.onnx").evaluate(book).perplexity)
+    assert perplexities[1] < 0.98 * perplexities[0]
+
+
+def test_a_word_without_gradients_decays_at_its_own_multiple():
+    table, multiples = nn.Parameter(torch.ones(3, 4)), torch.tensor([[0.0], [1.0], [2.5]])
+    optimizer = Whitened([{"params": [table], "weight_decay": 0.5}], 0.1, word_decay=multiples)
+    for _ in range(32):
+        table.grad = torch.zeros_like(table)
+        optimizer.step()
+    torch.testing.assert_close(table.data, (0.95 ** (32 * multiples)).expand(3, 4))
+
+
+def test_rare_word_decay_shrinks_rare_words_and_spares_frequent_ones(book):
+    data = lm.TextDataModule(book)
+    even, by_count = (
+        fitted(data, embedding_decay_scale=30, rare_word_decay=power).network.embedding.weight.norm(dim=1).detach()
+        for power in (0.0, 1.0)
+    )
+    ratios = (by_count / even)[np.argsort(data.corpus.counts)]
+    assert ratios[:20].mean() < 1 < ratios[-20:].mean()
+
+
+def test_input_noise_has_its_deviation_and_acts_only_in_training():
+    blurred = Noise(0).blur(torch.ones(200, 300), 0.3)
+    assert (blurred.mean().item(), blurred.std().item()) == pytest.approx((1, 0.3), abs=0.01)
+    network, ids = Network(30, 7, 11, input_noise=0.3), torch.randint(1, 30, (5, 3))
+    assert torch.equal(network(ids)[0], network(ids)[0])
+    assert not torch.allclose(network(ids, noise=Noise(0))[0], network(ids)[0], atol=1e-3)
