@@ -50,7 +50,6 @@ optimizer:
   schedule: decay # or constant
   rare_word_decay: auto
   averaging: auto
-  final_lr_scale: auto
 
 trainer: # Lightning's arguments; add any other with +trainer.NAME=VALUE
   max_epochs: auto

@@ -3,7 +3,13 @@
 data: { tokenizer: whitespace, lowercase: false, min_count: 1, unit: line, layout: stream, batch_size: 32 }
 model: { embedding_size: 160, hidden_size: 160, dropout: 0.0 }
 loss: { negatives: 64, activation_penalty: 0.0 }
-optimizer: { lr: 6.0e-3, weight_decay: 0.1, embedding_lr_scale: 2.5, embedding_decay_scale: 0.5 }
+optimizer:
+  lr: 6.0e-3
+  weight_decay: 0.1
+  embedding_lr_scale: 2.5
+  embedding_decay_scale: 0.5
+  rare_word_decay: 0.0
+  averaging: 0.0
 trainer: { max_epochs: 1, limit_val_batches: 0 } # one epoch leaves no checkpoints to choose between
 baseline: false
 report: false

@@ -11,6 +11,5 @@ optimizer:
   embedding_decay_scale: 1.0
   rare_word_decay: 0.0
   schedule: constant
-  final_lr_scale: 0.0
   averaging: 0.0
 trainer: { max_epochs: 100, precision: 32-true }

@@ -22,9 +22,8 @@ _BY_SIZE: dict[str, list[float]] = {
     "model.dropout": [0.5, 0.48, 0.35, 0.22, 0.05],
     "loss.activation_penalty": [3, 3, 2, 1, 0],
     "optimizer.lr": [0.01, 0.01, 0.008, 0.006, 0.004],
-    "optimizer.rare_word_decay": [0.7, 0.7, 0.7, 0.7, 0.7],
-    "optimizer.averaging": [0.12, 0.12, 0.12, 0.08, 0.04],
-    "optimizer.final_lr_scale": [0.2, 0.2, 0.2, 0.1, 0.1],
+    "optimizer.rare_word_decay": [0.7, 0.7, 0.7, 0.7, 0],
+    "optimizer.averaging": [0.25, 0.25, 0.15, 0.1, 0],
     "trainer.max_epochs": [40, 36, 13, 6, 2],
     "share of those epochs with padding": [1, 1, 0.8, 0.7, 0.7],
     "tokens a step": [384, 512, 1024, 1536, 1536],
@@ -88,5 +87,5 @@ def choices(
     if tiny and not facts.validated:  # all there is to do with a page of text is to learn it
         chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
         chosen |= {"optimizer.embedding_decay_scale": 1.0, "loss.activation_penalty": 0.0}
-        chosen |= {"optimizer.rare_word_decay": 0.0, "optimizer.averaging": 0.0, "optimizer.final_lr_scale": 0.0}
+        chosen |= {"optimizer.rare_word_decay": 0.0, "optimizer.averaging": 0.0}
     return chosen

@@ -24,7 +24,7 @@ PATH_KEYS = ("data.path", "data.val_path", "data.test_path", "prompts_file")
 DECODING_KEYS = ("decoding", "prompts", "prompts_file")  # a trained model serves any values of these
 MAX_PROMPTS = 1_000
 # Folders of format 1 know nothing of these, and trained as if each were zero.
-_SINCE_FORMAT_2 = ("model.input_noise", "optimizer.rare_word_decay", "optimizer.averaging", "optimizer.final_lr_scale")
+_SINCE_FORMAT_2 = ("model.input_noise", "optimizer.rare_word_decay", "optimizer.averaging")
 
 
 @dataclass(frozen=True)

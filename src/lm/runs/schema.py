@@ -77,7 +77,6 @@ class Optimizer(Section):
     schedule: Literal["decay", "constant"]
     rare_word_decay: NotNegative = 0.0
     averaging: Share = 0.0
-    final_lr_scale: Share = 0.0
 
 
 class Trainer(Section):

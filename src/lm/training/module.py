@@ -55,7 +55,6 @@ class LanguageModel(pl.LightningModule):
         input_noise: float = 0.0,
         rare_word_decay: float = 0.0,
         averaging: float = 0.0,
-        final_lr_scale: float = 0.0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
@@ -131,9 +130,7 @@ class LanguageModel(pl.LightningModule):
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         self.progress = schedules.progress(self.trainer)
-        factor = schedules.rate_factor(
-            self.hparams["schedule"], self.global_step, self.progress, self.hparams["final_lr_scale"]
-        )
+        factor = schedules.rate_factor(self.hparams["schedule"], self.global_step, self.progress)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak_lr"] * factor
 

@@ -22,11 +22,11 @@ def progress(trainer: pl.Trainer) -> float:
     return min(done, 1.0)
 
 
-def rate_factor(schedule: Schedule, step: int, done: float, final: float = 0.0) -> float:
-    """A short warm-up, a plateau, then a straight line to `final`."""
+def rate_factor(schedule: Schedule, step: int, done: float) -> float:
+    """A short warm-up, a plateau, then a straight line to zero."""
     if schedule == "constant":
         return 1.0
-    return min((step + 1) / _WARM_UP_STEPS, 1.0, final + (1 - final) * (1 - done) / _DECAY_SHARE)
+    return min((step + 1) / _WARM_UP_STEPS, 1.0, (1 - done) / _DECAY_SHARE)
 
 
 def is_log_step(trainer: pl.Trainer, steps_done: int) -> bool:
