@@ -33,9 +33,13 @@ model:
   hidden_size: auto
   layers: 1
   dropout: auto
+  input_dropout: null # null follows dropout
+  recurrent_dropout: null
+  word_dropout: null
+  projection_dropout: 0.0
+  input_noise: 0.0
   tie_weights: true
   init: tuned # or torch
-  input_noise: 0.0
 
 loss:
   negatives: auto # null is the full softmax

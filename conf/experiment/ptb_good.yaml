@@ -1,7 +1,20 @@
 # @package _global_
 # Penn Treebank: the lowest perplexity in the standard recipe's time.
 data: { tokenizer: whitespace, lowercase: false, min_count: 1, unit: line, layout: stream, batch_size: 48, window: 40 }
-model: { embedding_size: 256, hidden_size: 512, dropout: 0.35 }
+model:
+  embedding_size: 256
+  hidden_size: 512
+  dropout: 0.27
+  word_dropout: 0.01
+  input_dropout: 0.2
+  projection_dropout: 0.08
+  input_noise: 0.2
 loss: { negatives: 64, activation_penalty: 2.0 }
-optimizer: { lr: 7.0e-3, weight_decay: 0.05, embedding_lr_scale: 1.5, embedding_decay_scale: 4.5 }
-trainer: { max_epochs: 16 }
+optimizer:
+  lr: 7.0e-3
+  weight_decay: 0.05
+  embedding_lr_scale: 1.5
+  embedding_decay_scale: 4.5
+  rare_word_decay: 0.7
+  averaging: 0.15
+trainer: { max_epochs: 13 }

@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 from torch import nn
 
 import lm
+from lm.runs import planning
+from lm.runs.composing import compose_run
+from lm.text.corpus_cache import prepare_corpus
 from lm.training.averaging import follow
-from lm.training.network import Network
+from lm.training.loss import summed_loss
 from lm.training.noise import Noise
 from lm.training.optimizer import Whitened
 
@@ -59,9 +62,32 @@ def test_rare_word_decay_shrinks_rare_words_and_spares_frequent_ones(book):
     assert ratios[:20].mean() < 1 < ratios[-20:].mean()
 
 
-def test_input_noise_has_its_deviation_and_acts_only_in_training():
+def test_input_noise_has_its_deviation():
     blurred = Noise(0).blur(torch.ones(200, 300), 0.3)
     assert (blurred.mean().item(), blurred.std().item()) == pytest.approx((1, 0.3), abs=0.01)
-    network, ids = Network(30, 7, 11, input_noise=0.3), torch.randint(1, 30, (5, 3))
-    assert torch.equal(network(ids)[0], network(ids)[0])
-    assert not torch.allclose(network(ids, noise=Noise(0))[0], network(ids)[0], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "key", ["input_dropout", "recurrent_dropout", "word_dropout", "projection_dropout", "input_noise"]
+)
+def test_each_kind_of_noise_acts_alone_and_only_in_training(key):
+    ids = torch.randint(1, 30, (6, 4), generator=torch.Generator().manual_seed(0))
+    plain, noisy = (lm.LanguageModel(30, 7, 11, dropout=0, **{key: rate}).network for rate in (0.0, 0.5))
+    losses = [
+        summed_loss(each, each(ids, noise=Noise(0))[0].flatten(0, 1), ids.flatten(), torch.ones(30), None, Noise(0))
+        for each in (plain, noisy)
+    ]
+    assert losses[0] != losses[1]
+    assert torch.equal(plain.logits(plain(ids)[0]), noisy.logits(noisy(ids)[0]))
+
+
+def test_a_rate_of_zero_is_another_model_than_one_that_follows_dropout():
+    keys = {compose_run([f"model.word_dropout={rate}"])[0].training_key for rate in ("null", 0, 0.1)}
+    assert len(keys) == 3
+
+
+def test_a_folder_of_format_1_goes_on_without_what_came_later(book):
+    request = compose_run([f"data.path={book}"])[0]
+    for number, used in ((1, False), (2, True)):
+        optimizer = planning.resolve(request.as_in_format(number), prepare_corpus(request.corpus)).optimizer
+        assert bool(optimizer.averaging) == bool(optimizer.rare_word_decay) == used

@@ -23,8 +23,12 @@ from lm.text.reading import TextSource
 PATH_KEYS = ("data.path", "data.val_path", "data.test_path", "prompts_file")
 DECODING_KEYS = ("decoding", "prompts", "prompts_file")  # a trained model serves any values of these
 MAX_PROMPTS = 1_000
-# Folders of format 1 know nothing of these, and trained as if each were zero.
-_SINCE_FORMAT_2 = ("model.input_noise", "optimizer.rare_word_decay", "optimizer.averaging")
+# Folders of format 1 know nothing of these keys, and trained as if they had these values.
+_SINCE_FORMAT_2: dict[str, float | None] = {
+    **dict.fromkeys(["model.input_dropout", "model.recurrent_dropout", "model.word_dropout"]),
+    **dict.fromkeys(["model.projection_dropout", "model.input_noise"], 0.0),
+    **dict.fromkeys(["optimizer.rare_word_decay", "optimizer.averaging"], 0.0),
+}
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,7 @@ class Request:
     def training_key(self) -> str:
         """The same for two requests exactly when they train the same model."""
         flat = flatten(self.settings.model_dump(exclude={*DECODING_KEYS, "report", "checkpoint_seconds"}))
-        left_out = [*PATH_KEYS, *(key for key in _SINCE_FORMAT_2 if not flat[key])]
+        left_out = [*PATH_KEYS, *(key for key, then in _SINCE_FORMAT_2.items() if flat[key] == then)]
         rest = {key: value for key, value in flat.items() if key not in left_out}
         return files.digest(corpus_key(self.corpus), rest | dict.fromkeys(self.auto_keys, "auto"))
 
@@ -87,8 +91,8 @@ class Request:
 
     def as_in_format(self, number: int) -> "Request":
         """What the same command meant when a folder of that format began, so that its work goes on alike."""
-        zeros = {key: 0.0 for key in _SINCE_FORMAT_2 if number < 2 and key in self.auto_keys}
-        return dataclasses.replace(self, config=changed(self.config, zeros)) if zeros else self
+        then = {key: value for key, value in _SINCE_FORMAT_2.items() if number < 2 and key in self.auto_keys}
+        return dataclasses.replace(self, config=changed(self.config, then)) if then else self
 
     def with_absolute_paths(self) -> "Request":
         """So that the run can be resumed or repeated from any folder."""

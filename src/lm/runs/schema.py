@@ -21,6 +21,8 @@ Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance
 
 
 class Section(BaseModel):
+    """A key has a default here only if configs saved in an older format lack it."""
+
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
@@ -60,6 +62,10 @@ class Model(Section):
     dropout: Share
     tie_weights: bool
     init: Literal["tuned", "torch"]
+    input_dropout: Share | None = None
+    word_dropout: Share | None = None
+    recurrent_dropout: Share | None = None
+    projection_dropout: Share = 0.0
     input_noise: NotNegative = 0.0
 
 

@@ -61,7 +61,8 @@ def summed_loss(
         places = torch.arange(candidates, device=words.device)
         targets = words.new_empty(len(proposal)).index_copy_(0, words, places)[targets]
     dtype = compute_dtype(features.device)
-    inputs = (tensor.to(dtype) for tensor in (network.project(features), weight, bias))
+    features = noise.drop(network.project(features), network.rates.projection)
+    inputs = (tensor.to(dtype) for tensor in (features, weight, bias))
     loss: Tensor = FusedCrossEntropy.apply(*inputs, targets, counted)  # type: ignore[no-untyped-call]
     return loss
 

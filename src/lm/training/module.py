@@ -19,7 +19,7 @@ from lm.training.averaging import follow
 from lm.training.batches import PREFIX_GROUP, Batch
 from lm.training.loss import exact_totals, summed_loss
 from lm.training.network import Init, Network, State
-from lm.training.noise import Noise
+from lm.training.noise import Noise, Rates
 from lm.training.optimizer import Whitened
 
 CHECKPOINT_FORMAT = 2
@@ -52,18 +52,22 @@ class LanguageModel(pl.LightningModule):
         embedding_decay_scale: float = 1.0,
         schedule: schedules.Schedule = "decay",
         seed: int = 0,
-        input_noise: float = 0.0,
+        *,
         rare_word_decay: float = 0.0,
         averaging: float = 0.0,
+        input_dropout: float | None = None,
+        word_dropout: float | None = None,
+        recurrent_dropout: float | None = None,
+        projection_dropout: float = 0.0,
+        input_noise: float = 0.0,
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
+        rates = Rates.of(dropout, input_dropout, recurrent_dropout, word_dropout, projection_dropout, input_noise)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.network = Network(
-                entries, embedding_size, hidden_size, layers, dropout, tie_weights, init, input_noise
-            )
-        self._ahead = copy.deepcopy(self.network) if averaging else None
+            self.network = Network(entries, embedding_size, hidden_size, layers, rates, tie_weights, init)
+        self._learner = copy.deepcopy(self.network) if averaging else None
         self.network.requires_grad_(not averaging)
         self.register_buffer("proposal", torch.ones(entries))  # how readily each word is drawn as a negative
         self.progress = 0.0
@@ -75,7 +79,7 @@ class LanguageModel(pl.LightningModule):
     @property
     def learner(self) -> Network:
         """The network that takes the steps. `network`, which is measured and exported, is it or its average."""
-        return self._ahead or self.network
+        return self._learner or self.network
 
     def setup(self, stage: str) -> None:
         corpus = getattr(self.trainer.datamodule, "corpus", None)  # type: ignore[attr-defined]

@@ -7,15 +7,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lm.text.vocabulary import PAD
-from lm.training.noise import Noise
+from lm.training.noise import Noise, Rates
 
 Init = Literal["tuned", "torch"]
 State = tuple[Tensor, Tensor]  # hidden and cell, each (layers, B, H)
-
-# `dropout` acts on the embeddings and on each layer's outputs. These shares of it act on the recurrent
-# weights and on whole words (Merity, Keskar and Socher 2017).
-RECURRENT_SHARE = 0.6
-WORD_SHARE = 0.2
 
 
 def compute_dtype(device: torch.device) -> torch.dtype:
@@ -29,13 +24,13 @@ class Network(nn.Module):
         embedding_size: int,
         hidden_size: int,
         layers: int = 1,
-        dropout: float = 0.0,
+        dropout: Rates | float = 0.0,
         tie_weights: bool = True,
         init: Init = "tuned",
-        input_noise: float = 0.0,
     ) -> None:
         super().__init__()
-        self.dropout, self.input_noise, self.hidden_size = dropout, input_noise, hidden_size
+        self.hidden_size = hidden_size
+        self.rates = dropout if isinstance(dropout, Rates) else Rates.of(dropout)
         self.sparse = False  # whether the word tables get gradients only for the rows that a batch used
         self.embedding = nn.Embedding(entries, embedding_size)
         self.lstms = nn.ModuleList(nn.LSTM(hidden_size if i else embedding_size, hidden_size) for i in range(layers))
@@ -60,27 +55,26 @@ class Network(nn.Module):
 
     def forward(self, ids: Tensor, state: State | None = None, noise: Noise | None = None) -> tuple[Tensor, State]:
         """The features (T, B, H) after each of `ids` (T, B). Dropout acts only when `noise` is given."""
-        dtype = compute_dtype(ids.device)
+        dtype, rates = compute_dtype(ids.device), self.rates
         x = (functional.embedding(ids, self.embedding.weight, sparse=self.sparse) * self.input_scale).to(dtype)
-        if noise and self.dropout:
-            words = noise.mask(self.embedding.num_embeddings, WORD_SHARE * self.dropout, x)
-            x = noise.drop(x * words[ids, None], self.dropout)  # (T, B, E)
         if noise:
-            x = noise.blur(x, self.input_noise)
+            if rates.words:
+                x = x * noise.mask(self.embedding.num_embeddings, rates.words, x)[ids, None]
+            x = noise.blur(noise.drop(x, rates.inputs), rates.blur)  # (T, B, E)
         if state is None:
             state = (x.new_zeros(len(self.lstms), ids.shape[1], self.hidden_size),) * 2
         hiddens, cells = [], []
         for layer, lstm in enumerate(self.lstms):
             weights = [weight.to(dtype) for weight in lstm.parameters()]  # input, recurrent, and their biases
             if noise:
-                weights[1] = noise.drop(weights[1], RECURRENT_SHARE * self.dropout)
+                weights[1] = noise.drop(weights[1], rates.recurrent)
             start = [part[layer : layer + 1].to(dtype) for part in state]
             # The operator under nn.LSTM (oneDNN or cuDNN), called directly so that it takes the masked weights.
             # Autocast would run cuDNN's in fp16 even when asked for bf16, and unscaled gradients would underflow.
             with torch.autocast(ids.device.type, enabled=False):
                 keep_for_backward = torch.is_grad_enabled()
                 output, hidden, cell = torch.lstm(x, start, weights, True, 1, 0.0, keep_for_backward, False, False)
-            output = noise.drop(output, self.dropout) if noise else output
+            output = noise.drop(output, rates.outputs) if noise else output
             x = x + output if layer else output  # layers above the first add to the one below
             hiddens.append(hidden)
             cells.append(cell)

@@ -6,6 +6,7 @@ random numbers, and only the offsets are drawn at each step.
 
 import functools
 import random
+from dataclasses import dataclass
 from typing import Literal
 
 import torch
@@ -14,6 +15,38 @@ from torch import Tensor
 Kind = Literal["uniform", "normal"] | float  # or a mask with this rate of zeros
 
 _SPARE = 1 << 18  # the number of different offsets
+
+
+@dataclass(frozen=True)
+class Rates:
+    """The dropout at each place in the network (Merity, Keskar and Socher 2017)."""
+
+    outputs: float
+    inputs: float
+    recurrent: float  # of the recurrent weights
+    words: float  # of whole rows of the embedding
+    projection: float  # of what the output layer reads
+    blur: float  # no rate: the deviation of Gaussian noise on the inputs
+
+    @classmethod
+    def of(
+        cls,
+        dropout: float,
+        inputs: float | None = None,
+        recurrent: float | None = None,
+        words: float | None = None,
+        projection: float = 0.0,
+        blur: float = 0.0,
+    ) -> "Rates":
+        """A rate left at None follows `dropout`."""
+        return cls(
+            dropout,
+            dropout if inputs is None else inputs,
+            0.6 * dropout if recurrent is None else recurrent,
+            0.2 * dropout if words is None else words,
+            projection,
+            blur,
+        )
 
 
 @functools.lru_cache(maxsize=32)
