@@ -8,12 +8,15 @@ from pathlib import Path
 import pytest
 
 import lm
+from lm.text import corpus_cache
 
 FORMATS = sorted(Path(__file__).parent.glob("formats/v*"))
 
 
 @pytest.fixture(params=FORMATS, ids=lambda path: path.name, autouse=True)
-def _copied(request, tmp_path):
+def _copied(request, tmp_path, monkeypatch):
+    # A run's key names the tokeniser's libraries, and these made the examples.
+    monkeypatch.setattr(corpus_cache, "version", {"nltk": "3.10.4", "regex": "2026.12.32"}.get)
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
 
 
