@@ -107,7 +107,7 @@ def bare_loop(corpus: str, run: str) -> float:
     module._trainer = SimpleNamespace(
         precision=precision, global_step=0, current_epoch=0, global_rank=0, log_every_n_steps=10**9
     )
-    module.network.sparse = True
+    module.learner.sparse = True
     machine.keep_freed_memory()
     optimizer, start = module.configure_optimizers(), time.perf_counter()
     for step, batch in enumerate(batches):
@@ -147,6 +147,9 @@ def ablations(options: argparse.Namespace, scratch: Path) -> None:
             "model.dropout=0",
             "loss.activation_penalty=0",
             "optimizer.embedding_decay_scale=1",
+            "optimizer.rare_word_decay=0",
+            "optimizer.averaging=0",
+            "model.input_noise=0.3 model.dropout=0.4",
         ]
         studies[corpus.stem] = ((f"data.path={corpus}",), changes)
     for name, (base, changes) in studies.items():
