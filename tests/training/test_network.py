@@ -87,10 +87,11 @@ def test_sparse_and_dense_gradients_train_the_same_weights():
 def test_both_ways_to_the_inverse_root_whiten():
     gradient = torch.randn(200, 20) * torch.logspace(0, -1, 20)
     covariance = gradient.T @ gradient
-    for by_products in (False, True):
-        root = inverse_root(covariance, by_products)
-        whitened = root @ covariance @ root
-        torch.testing.assert_close(whitened / whitened.diagonal().mean(), torch.eye(20), atol=0.02, rtol=0)
+    root = inverse_root(covariance, by_products=False)
+    torch.testing.assert_close(root @ covariance @ root / covariance.trace(), torch.eye(20), atol=0.01, rtol=0)
+    root = inverse_root(covariance, by_products=True)  # scaled otherwise, and damped more
+    whitened = root @ covariance @ root
+    torch.testing.assert_close(whitened / whitened.diagonal().mean(), torch.eye(20), atol=0.02, rtol=0)
 
 
 @pytest.mark.parametrize("rank", [1, 5, 40])
