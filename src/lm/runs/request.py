@@ -15,7 +15,7 @@ from lm import files
 from lm.errors import UserError
 from lm.folders import flatten
 from lm.runs import auto
-from lm.runs.schema import Settings
+from lm.runs.schema import Model, Optimizer, Settings
 from lm.text.corpus import CorpusSpec
 from lm.text.corpus_cache import corpus_key
 from lm.text.reading import TextSource
@@ -23,11 +23,12 @@ from lm.text.reading import TextSource
 PATH_KEYS = ("data.path", "data.val_path", "data.test_path", "prompts_file")
 DECODING_KEYS = ("decoding", "prompts", "prompts_file")  # a trained model serves any values of these
 MAX_PROMPTS = 1_000
-# Folders of format 1 know nothing of these keys, and trained as if they had these values.
-_SINCE_FORMAT_2: dict[str, float | None] = {
-    **dict.fromkeys(["model.input_dropout", "model.recurrent_dropout", "model.word_dropout"]),
-    **dict.fromkeys(["model.projection_dropout", "model.input_noise"], 0.0),
-    **dict.fromkeys(["optimizer.rare_word_decay", "optimizer.averaging"], 0.0),
+# The keys that folders of format 1 know nothing of. Those trained as if each had the schema's default.
+_SINCE_FORMAT_2 = {
+    f"{section}.{name}": field.default
+    for section, schema in (("model", Model), ("optimizer", Optimizer))
+    for name, field in schema.model_fields.items()
+    if not field.is_required()
 }
 
 
