@@ -47,6 +47,13 @@ def words_of(corpus, ids=None):
     return [corpus.codec.vocabulary.words[index] for index in (corpus.train if ids is None else ids)]
 
 
+def quiet_trainer(accelerator="cpu", **options):
+    import pytorch_lightning as pl
+
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return pl.Trainer(accelerator=accelerator, devices=1, **quiet, **options)
+
+
 def start(*arguments, **options):
     command = [*LM, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)

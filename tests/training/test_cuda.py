@@ -3,6 +3,7 @@ import math
 import pytest
 import pytorch_lightning as pl
 import torch
+from support import quiet_trainer
 
 import lm
 from lm.training.network import Network
@@ -47,10 +48,7 @@ def test_a_step_never_waits_for_the_gpu(layout, negatives):
         rare_word_decay=0.5,
         averaging=0.1,
     )
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "log_every_n_steps": 10**6}
-    trainer = pl.Trainer(
-        accelerator="cuda", devices=1, precision="bf16-mixed", max_epochs=2, callbacks=Strict(), **quiet
-    )
+    trainer = quiet_trainer("cuda", precision="bf16-mixed", max_epochs=2, callbacks=Strict(), log_every_n_steps=10**6)
     try:
         trainer.fit(module, data)
     finally:

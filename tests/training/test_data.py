@@ -2,10 +2,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import pytorch_lightning as pl
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import quiet_trainer
 
 import lm
 from lm.text.vocabulary import END, PAD
@@ -26,10 +26,6 @@ def epoch(layout, ids, batch_size, length, share=None):
 
 def targets_of(batches):
     return Counter(token for batch in batches for token in batch.targets.tolist() if token != PAD)
-
-
-def trainer(**options):
-    return pl.Trainer(logger=False, enable_checkpointing=False, enable_progress_bar=False, accelerator="cpu", **options)
 
 
 def test_prefixes_and_sentences_give_the_same_loss_and_gradients():
@@ -81,7 +77,7 @@ def test_each_held_out_token_counts_once_on_any_number_of_devices(ids, stream, d
 def test_in_a_users_own_trainer_validation_is_the_exported_models_perplexity(book, tmp_path, layout):
     data = lm.TextDataModule(book, layout, batch_size=64 if layout == "prefixes" else 7)
     module = lm.LanguageModel(len(data.vocabulary), 16, 24)
-    own = trainer(max_steps=60)
+    own = quiet_trainer(max_steps=60)
     own.fit(module, data)
     logged = own.validate(module, data, verbose=False)[0]
     lm.export_model(module, data, tmp_path / "own.onnx")
@@ -95,7 +91,7 @@ def test_in_a_users_own_trainer_validation_is_the_exported_models_perplexity(boo
 @pytest.mark.filterwarnings("ignore")
 def test_without_validation_a_users_trainer_fits_and_its_checkpoint_is_plain_data(tmp_path):
     data = lm.TextDataModule(layout="sentences")
-    module, own = lm.LanguageModel(len(data.vocabulary), 8, 8), trainer(max_epochs=2, gradient_clip_val=1.0)
+    module, own = lm.LanguageModel(len(data.vocabulary), 8, 8), quiet_trainer(max_epochs=2, gradient_clip_val=1.0)
     own.fit(module, data)
     own.save_checkpoint(tmp_path / "a.ckpt")
     loaded = lm.LanguageModel.load_from_checkpoint(tmp_path / "a.ckpt", weights_only=True)

@@ -10,7 +10,7 @@ from lm.text.vocabulary import PAD
 from lm.training.export import to_onnx
 from lm.training.loss import FusedCrossEntropy, draw_candidates, summed_loss
 from lm.training.network import Network
-from lm.training.noise import Noise
+from lm.training.noise import Noise, Rates
 from lm.training.optimizer import Whitened, inverse_root
 
 
@@ -67,7 +67,7 @@ def test_sparse_and_dense_gradients_train_the_same_weights():
     results = []
     for sparse in (False, True):
         torch.manual_seed(0)
-        network = Network(200, 8, 12, dropout=0.2)
+        network = Network(200, 8, 12, rates=Rates.of(0.2))
         network.sparse = sparse
         groups = [
             {"params": [p], "whiten": p.ndim == 2 and "embedding" not in n} for n, p in network.named_parameters()

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-import pytorch_lightning as pl
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from support import quiet_trainer
 from torch import nn
 
 import lm
@@ -18,8 +18,7 @@ from lm.training.optimizer import Whitened
 
 def fitted(data, steps=100, **settings):
     module = lm.LanguageModel(len(data.vocabulary), 16, 24, **settings)
-    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    pl.Trainer(accelerator="cpu", max_steps=steps, limit_val_batches=0, **quiet).fit(module, data)
+    quiet_trainer(max_steps=steps, limit_val_batches=0).fit(module, data)
     return module
 
 

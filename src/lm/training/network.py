@@ -24,13 +24,13 @@ class Network(nn.Module):
         embedding_size: int,
         hidden_size: int,
         layers: int = 1,
-        dropout: Rates | float = 0.0,
+        rates: Rates | None = None,
         tie_weights: bool = True,
         init: Init = "tuned",
     ) -> None:
         super().__init__()
         self.hidden_size = hidden_size
-        self.rates = dropout if isinstance(dropout, Rates) else Rates.of(dropout)
+        self.rates = rates or Rates.of(0.0)
         self.sparse = False  # whether the word tables get gradients only for the rows that a batch used
         self.embedding = nn.Embedding(entries, embedding_size)
         self.lstms = nn.ModuleList(nn.LSTM(hidden_size if i else embedding_size, hidden_size) for i in range(layers))
