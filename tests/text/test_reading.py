@@ -65,6 +65,8 @@ def test_any_other_encoding_can_be_named(tmp_path):
         ("a.csv", "sep=,\nOur export\n" + table("text", "{1}")),
         ("a.csv", table().partition("\n")[2]),
         ("a.csv", table() + "id,text\n"),
+        ("a.csv", "```csv\n" + table("text", "{1}") + "```\n"),
+        ("a.csv", "```csv\n" + table("text,id", "{1},{0}") + "```\n"),
         ("a.tsv", table("id\ttext", "{0}\t{2}")),
         ("a.txt", table("id\ttext", "{0}\t{2}")),
         ("a.txt", table()),

@@ -19,6 +19,7 @@ _SAMPLE_ROWS = 200
 _BATCH = 2_000
 _DELIMITERS = "\t,;|"
 _NO_DELIMITER = "\x1f"  # for a table of one column
+_FENCE = "```"  # ends a table that was copied from Markdown
 _WORD = regex.compile(rf"[{UNSPACED}]|\S*?\p{{L}}\S*")
 _LABEL = re.compile(r"(?=.*[^\W\d])(?:\S{1,30}\s+){0,3}\S{0,30}[^\s.!]")
 _TEXT_LABELS = {"text", "sentence", "line", "message", "content", "body", "comment", "review", "utterance"}
@@ -63,8 +64,9 @@ class Delimited:
             for row in islice(reader, self.skip, None):
                 if any(cell.strip() for cell in row[self.width :]):
                     raise csv.Error(f"{len(row)} fields where the table has {self.width}")
-                if row and [cell.strip() for cell in row] != self.header:  # joined exports repeat the header
-                    yield row[self.index].strip() if self.index < len(row) else ""
+                cells = [cell.strip() for cell in row]
+                if cells not in ([], [_FENCE], self.header):  # joined exports repeat the header
+                    yield cells[self.index] if self.index < len(cells) else ""
         except csv.Error as error:
             raise UserError(
                 f"{self.name}, line {reader.line_num}: {error}. "
