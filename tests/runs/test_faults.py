@@ -80,6 +80,29 @@ def test_the_same_command_in_the_same_folder_resumes(monkeypatch, capsys, settin
     assert_same_run(resumed.folder, lm.train(*overrides))
 
 
+@pytest.mark.parametrize("steps", [1, 8])
+def test_a_limit_on_steps_costs_no_epoch_when_the_run_stops_at_the_end_of_one(book, monkeypatch, steps):
+    overrides = [f"data.path={book}", *LONG, "+trainer.max_steps=1000", f"+trainer.limit_train_batches={steps}"]
+    stop_at(monkeypatch, 2 * steps, *overrides)
+    resumed = lm.resume("run")
+    assert resumed.metrics["steps"] == 5 * steps
+    assert_same_run(resumed.folder, lm.train(*overrides))
+
+
+def test_a_run_that_only_a_minimum_keeps_going_can_still_be_stopped(monkeypatch):
+    stop_at(monkeypatch, 5, *SMALL, "trainer.max_time=0.001", "+trainer.min_steps=200")
+    assert checkpoints.load(Path("run/checkpoints/last.ckpt"))["global_step"] == 5
+
+
+def test_a_run_that_chose_a_gpu_goes_on_without_one(book, unbroken, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    stop_at(monkeypatch, 30, f"data.path={book}", *LONG)
+    config = Path("run/config.yaml")
+    config.write_text(config.read_text().replace("accelerator: cpu", "accelerator: cuda"))
+    assert lm.resume("run").metrics["steps"] == unbroken.metrics["steps"]
+    assert "accelerator: cpu" in config.read_text()
+
+
 def test_a_run_killed_before_its_first_checkpoint_starts_again_and_says_so(book, unbroken, monkeypatch, capsys):
     stop_at(monkeypatch, 3, f"data.path={book}", *LONG)
     Path("run/checkpoints/last.ckpt").rename("run/checkpoints/.last.ckpt.1.partial")

@@ -181,6 +181,18 @@ def test_without_bf16_hardware_the_precision_is_fp32(monkeypatch):
     assert hardware.best_precision("cpu") == "32-true"
 
 
+def test_a_cpu_run_on_a_host_with_gpus_is_one_process_and_records_its_true_precision(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    done = lm.train(*QUICK, "trainer.accelerator=cpu", "trainer.devices=auto", "trainer.precision=16-mixed")
+    assert done.metrics["epochs"] == 1
+    assert "precision: bf16-mixed" in (done.folder / "config.yaml").read_text()
+
+
+def test_validating_more_often_does_not_end_a_run_sooner(book):
+    overrides = [*SMALL, "trainer.max_epochs=2", "optimizer.lr=1e-30", "+trainer.val_check_interval=0.1"]
+    assert lm.train(f"data.path={book}", *overrides).metrics["epochs"] == 2
+
+
 def test_a_schedule_that_ends_between_validations_keeps_its_last_weights(book):
     metrics = lm.train(f"data.path={book}", *SMALL, "+trainer.max_steps=50").metrics
     assert 1 < metrics["best_epoch"] == metrics["epochs"] < 2

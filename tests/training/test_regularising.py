@@ -1,9 +1,11 @@
+import json
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import quiet_trainer
+from support import QUICK, quiet_trainer
 from torch import nn
 
 import lm
@@ -11,7 +13,7 @@ from lm.runs import planning
 from lm.runs.composing import compose_run
 from lm.text.corpus_cache import prepare_corpus
 from lm.training.averaging import follow
-from lm.training.loss import summed_loss
+from lm.training.loss import exact_totals, summed_loss
 from lm.training.noise import Noise
 from lm.training.optimizer import Whitened
 
@@ -77,7 +79,35 @@ def test_each_kind_of_noise_acts_alone_and_only_in_training(key):
         for each in (plain, noisy)
     ]
     assert losses[0] != losses[1]
-    assert torch.equal(plain.logits(plain(ids)[0]), noisy.logits(noisy(ids)[0]))
+    assert torch.equal(*(exact_totals(each, each(ids)[0].flatten(0, 1), ids.flatten()) for each in (plain, noisy)))
+
+
+def test_a_short_run_keeps_its_last_weights_where_their_average_lags(book):
+    overrides = [f"data.path={book}", *QUICK, "trainer.precision=32-true"]
+    averaged, plain = (lm.train(*overrides, f"optimizer.averaging={share}") for share in (0.5, 0))
+    assert averaged.metrics["val_perplexity"] == plain.metrics["val_perplexity"]
+    history = json.loads((averaged.folder / "details.json").read_text())["history"]
+    assert np.exp(history[-1]["val_loss"]) == pytest.approx(plain.metrics["val_perplexity"], rel=0.02)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.1, 0.1), (0.1, 0.0), (0.0, 0.1)])
+def test_a_new_fit_starts_from_the_networks_weights_whatever_the_averaging(before, after):
+    data = lm.TextDataModule()
+    fitted(data, steps=5, averaging=before).trainer.save_checkpoint("a.ckpt")
+    module = lm.LanguageModel.load_from_checkpoint("a.ckpt", weights_only=True, averaging=after)
+    module.network.embedding.weight.data.fill_(1.0)
+    quiet_trainer(max_steps=1).fit(module, data)
+    assert module.network.embedding.weight.mean().item() == pytest.approx(1, abs=0.01)
+
+
+def test_embeddings_decay_alike_however_a_steps_rows_are_gathered(book):
+    def scale(*overrides):
+        request = compose_run([f"data.path={book}", "data.layout=stream", "data.window=4", *overrides])[0]
+        return planning.resolve(request, prepare_corpus(request.corpus)).optimizer.embedding_decay_scale
+
+    ways = ("trainer.devices=4", "trainer.num_nodes=4", "+trainer.accumulate_grad_batches=4")
+    assert {scale("data.batch_size=8", way) for way in ways} == {scale("data.batch_size=32")}
+    assert scale("data.batch_size=32") > scale("data.batch_size=8")
 
 
 def test_a_rate_of_zero_is_another_model_than_one_that_follows_dropout():

@@ -38,11 +38,12 @@ class Facts:
     validated: bool = False
     accelerator: str = "cpu"
     precision: str = "32-true"
+    batches_a_step: int = 1  # over all devices, and accumulated
 
     @classmethod
-    def of(cls, corpus: Corpus, accelerator: str, precision: str) -> "Facts":
-        sequences = int(corpus.counts[END])
-        return cls(len(corpus.train), sequences, corpus.running, bool(corpus.val), accelerator, precision)
+    def of(cls, corpus: Corpus, accelerator: str, precision: str, batches_a_step: int) -> "Facts":
+        tokens, sequences = len(corpus.train), int(corpus.counts[END])
+        return cls(tokens, sequences, corpus.running, bool(corpus.val), accelerator, precision, batches_a_step)
 
 
 def _patience(epochs: int) -> int | None:
@@ -67,7 +68,7 @@ def choices(
     row_tokens = {"prefixes": 1, "sentences": min(facts.tokens / facts.sequences, 128), "stream": window}[layout]
     if batch_size == "auto":
         batch_size = min(max(8 * round(step_tokens / row_tokens / 8), 8), 256)
-    steps = max(facts.tokens / (batch_size * row_tokens), 16)  # an epoch
+    steps = max(facts.tokens / (batch_size * row_tokens * facts.batches_a_step), 16)  # an epoch
     embedding_decay = 1 / (_EMBEDDING_MEMORY * steps * sized["optimizer.lr"] * _EMBEDDING_LR_SCALE)
 
     chosen: dict[str, Any] = {key: float(f"{value:.2g}") for key, value in sized.items()}

@@ -36,8 +36,10 @@ def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
         raise UserError(
             "The corpus gives other tokens than when this run began. Resume it with the lm and NLTK of then."
         )
-    # A run goes on with the `auto` values that it began with.
-    settings = planning.resolve(Request.saved(folder.config()) if resuming else request, corpus)
+    if resuming:
+        settings = planning.resolve_again(request, Request.saved(folder.config()), corpus)
+    else:
+        settings = planning.resolve(request, corpus)
     for line in planning.describe(request, settings, corpus):
         context.tell(line)
     if not context.is_helper_process:

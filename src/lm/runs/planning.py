@@ -22,10 +22,16 @@ def resolve(request: Request, corpus: Corpus) -> Settings:
 
     trainer, data = request.config["trainer"], request.config["data"]
     accelerator = hardware.best_accelerator() if trainer["accelerator"] == "auto" else trainer["accelerator"]
-    facts = auto.Facts.of(corpus, accelerator, hardware.best_precision(accelerator))
+    if trainer["precision"] == "16-mixed" and accelerator == "cpu":  # Lightning runs bf16 there; say so in the config
+        request = request.with_values({"trainer.precision": "bf16-mixed"})
+    batches = hardware.device_count(trainer["devices"], accelerator) * trainer["num_nodes"]
+    batches *= request.settings.trainer.accumulated_batches
+    facts = auto.Facts.of(corpus, accelerator, hardware.best_precision(accelerator), batches)
     settled: dict[str, object] = {"data.unit": corpus.codec.unit, "data.min_count": corpus.min_count}
     if not request.corpus.files["val"]:
         settled["data.val_fraction"] = corpus.val_fraction
+    if "val_check_interval" in trainer:  # `auto` reckons with one validation an epoch
+        settled["patience"] = None
     chosen = auto.choices(facts, data["layout"], data["batch_size"], data["window"], trainer["max_epochs"])
     settings = request.resolve(chosen | settled)
     arguments = settings.trainer.arguments()
@@ -33,6 +39,16 @@ def resolve(request: Request, corpus: Corpus) -> Settings:
         raise UserError("trainer.max_epochs=-1 would never end. Set trainer.max_time too.")
     _require_room(settings, corpus)
     return settings
+
+
+def resolve_again(request: Request, saved: Request, corpus: Corpus) -> Settings:
+    """A run goes on with the `auto` values that it began with, unless the GPU that they chose is gone."""
+    from lm.training import hardware
+
+    asked, then = request.config["trainer"], saved.config["trainer"]
+    if (asked["accelerator"], then["accelerator"], hardware.best_accelerator()) == ("auto", "cuda", "cpu"):
+        saved = saved.with_values({f"trainer.{key}": asked[key] for key in ("accelerator", "precision")})
+    return resolve(saved, corpus)
 
 
 def _require_room(settings: Settings, corpus: Corpus) -> None:

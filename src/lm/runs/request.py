@@ -90,10 +90,14 @@ class Request:
         except ValidationError as error:
             raise UserError(_explain(error, flatten(self.config), choices)) from None
 
+    def with_values(self, values: Mapping[str, Any]) -> "Request":
+        """A copy with new values for these dotted keys."""
+        return dataclasses.replace(self, config=changed(self.config, values))
+
     def as_in_format(self, number: int) -> "Request":
         """What the same command meant when a folder of that format began, so that its work goes on alike."""
         then = {key: value for key, value in _SINCE_FORMAT_2.items() if number < 2 and key in self.auto_keys}
-        return dataclasses.replace(self, config=changed(self.config, then)) if then else self
+        return self.with_values(then) if then else self
 
     def with_absolute_paths(self) -> "Request":
         """So that the run can be resumed or repeated from any folder."""
@@ -106,7 +110,7 @@ class Request:
         flat = flatten(self.config)
         if empty := [key for key in PATH_KEYS if flat[key] in ("", [])]:
             raise UserError(f"{empty[0]} is empty. Give a path, or leave the key out.")
-        return dataclasses.replace(self, config=changed(self.config, {key: absolute(flat[key]) for key in PATH_KEYS}))
+        return self.with_values({key: absolute(flat[key]) for key in PATH_KEYS})
 
 
 def changed(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

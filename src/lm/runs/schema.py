@@ -105,6 +105,11 @@ class Trainer(Section):
             raise ValueError("should be seconds, HH:MM:SS or DD:HH:MM:SS, and more than zero")
         return value
 
+    @property
+    def accumulated_batches(self) -> int:
+        count = getattr(self, "accumulate_grad_batches", 1)
+        return count if isinstance(count, int) and count > 0 else 1
+
     def arguments(self) -> dict[str, Any]:
         precision = {"32": "32-true", "bf16": "bf16-mixed"}.get(str(self.precision), self.precision)
         return self.model_dump() | {"max_time": self.max_time and _duration(self.max_time), "precision": precision}

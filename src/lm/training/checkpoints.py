@@ -16,6 +16,7 @@ from lm.folders import BEST_CHECKPOINT, LAST_CHECKPOINT
 from lm.signals import DeferredSignals
 from lm.training.module import CHECKPOINT_FORMAT, LanguageModel
 from lm.training.monitoring import Monitor
+from lm.training.network import Network
 from lm.training.schedule import is_log_step
 
 _WORK_PER_SAVE = 60  # an epoch's end is saved once this many times the last save's duration has passed
@@ -46,7 +47,10 @@ def load(path: Path) -> dict[str, Any]:
 
 
 class Checkpoints(pl.callbacks.Checkpoint):
-    """`best` holds the weights with the lowest validation loss; without validation, the newest sound ones."""
+    """`best` holds the weights with the lowest validation loss; without validation, those of the last step.
+
+    Until then the lowest training loss stands in, so that a run which diverges still leaves a model.
+    """
 
     def __init__(self, folder: Path, every_seconds: float, monitor: Monitor, signals: DeferredSignals) -> None:
         self._folder, self._every_seconds, self._monitor, self._signals = folder, every_seconds, monitor, signals
@@ -63,6 +67,9 @@ class Checkpoints(pl.callbacks.Checkpoint):
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._signals.install()  # over Lightning's own, which would leave without saving
         self._saved_at = time.monotonic()
+        if trainer.fit_loop.restarted_on_epoch_end:  # under max_steps, Lightning is about to count that epoch again
+            for count in (trainer.fit_loop.epoch_progress.current, trainer.fit_loop.epoch_progress.total):
+                count.processed -= 1  # type: ignore[attr-defined]
 
     def on_train_batch_end(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -90,15 +97,25 @@ class Checkpoints(pl.callbacks.Checkpoint):
             self._save_if_due(trainer, min(self._every_seconds, _WORK_PER_SAVE * self._save_seconds))
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        self._require_finite(trainer, *pl_module.parameters())
+        module = cast(LanguageModel, pl_module)
+        self._require_finite(trainer, *module.parameters())
         if not self.validated:
             self._offer(trainer, -math.inf)
-        elif self._validated_step != trainer.global_step:  # the schedule ended between two validations
-            self._offer(
-                trainer, cast(LanguageModel, pl_module).measure("val", trainer.val_dataloaders or [])["val/loss"]
-            )
+        else:
+            if self._validated_step != trainer.global_step:  # the schedule ended between two validations
+                self._offer_network(trainer, module.network)
+            if module.learner is not module.network:  # in a short run the average only lags behind
+                self._offer_network(trainer, module.learner)
         self.finished = True
         trainer.save_checkpoint(self._folder / LAST_CHECKPOINT, weights_only=False)
+
+    def _offer_network(self, trainer: pl.Trainer, network: Network) -> None:
+        module = cast(LanguageModel, trainer.lightning_module)
+        loss = module.measure("val", trainer.val_dataloaders or [], network)["val/loss"]
+        if loss < self.best_loss:
+            module.network.load_state_dict(network.state_dict())
+            self._monitor.note_validation(loss)
+            self._offer(trainer, loss)
 
     def _offer(self, trainer: pl.Trainer, loss: float) -> None:
         if loss != -math.inf:
@@ -108,7 +125,7 @@ class Checkpoints(pl.callbacks.Checkpoint):
             trainer.save_checkpoint(self._folder / BEST_CHECKPOINT, weights_only=True)
 
     def _save_if_due(self, trainer: pl.Trainer, interval: float) -> None:
-        if trainer.should_stop or trainer.global_step == trainer.max_steps:
+        if (trainer.should_stop and trainer.fit_loop._can_stop_early) or trainer.global_step == trainer.max_steps:
             return  # on_train_end follows
         start, anyone = time.monotonic(), trainer.strategy.reduce_boolean_decision
         stop = anyone(bool(self._signals.received), all=False)

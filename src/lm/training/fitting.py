@@ -100,7 +100,7 @@ def fit(
         module.zero_grad()
         for optimizer in trainer.optimizers:  # the Trainer lingers in cycles, and its state is large
             optimizer.state.clear()
-        steps = restore() if trainer.world_size > 1 else trainer.global_step
+        steps = restore() if trainer.strategy.launcher else trainer.global_step
     if divergence and not best.exists():
         raise divergence
     module.load_state_dict(checkpoints.load(best)["state_dict"])

@@ -22,16 +22,19 @@ def best_precision(accelerator: str) -> str:
     return "bf16-mixed" if native else "32-true"
 
 
+def device_count(devices: int | str | list[int], accelerator: str) -> int:
+    """On one machine, as Lightning reads `trainer.devices`."""
+    if devices in ("auto", -1):
+        return 1 if accelerator == "cpu" else torch.cuda.device_count() or 1
+    return len(devices) if isinstance(devices, list) else int(devices)
+
+
 def strategy(arguments: Mapping[str, Any]) -> str:
     """Lightning's `ddp` starts the command again in each process, which would repeat a whole sweep there.
 
     So on one machine the processes are spawned for the fit alone, unless torchrun or srun started them.
     """
-    name, devices = str(arguments["strategy"]), arguments["devices"]
-    if isinstance(devices, list):
-        devices = len(devices)
-    elif devices in ("auto", -1):
-        devices = torch.cuda.device_count()
+    name, devices = str(arguments["strategy"]), device_count(arguments["devices"], arguments["accelerator"])
     started = "LOCAL_RANK" in os.environ or int(os.environ.get("SLURM_NTASKS", 1)) > 1 or arguments["num_nodes"] > 1
     if started or name not in ("auto", "ddp", "ddp_spawn"):
         return name

@@ -10,6 +10,8 @@ from lm.text.vocabulary import END, PAD
 from lm.training.network import Network, compute_dtype
 from lm.training.noise import Noise
 
+_LOGITS_ON_CPU, _LOGITS_ON_GPU = 1 << 21, 1 << 26  # at once: few enough for the cache; many enough to fill the device
+
 
 class FusedCrossEntropy(torch.autograd.Function):
     """The summed cross-entropy of `features @ weight.T + bias` over the rows that are `counted`.
@@ -70,9 +72,11 @@ def summed_loss(
 def exact_totals(network: Network, features: Tensor, targets: Tensor) -> Tensor:
     """Under the full softmax: the summed loss, the number of right first guesses and the number of targets."""
     totals = torch.zeros(3, device=features.device)
-    rows = max(64, (1 << 21) // len(network.output_bias))
-    for chunk, wanted in zip(features.split(rows), targets.split(rows), strict=True):
-        logits = network.logits(chunk).float()
+    dtype = compute_dtype(features.device)
+    weight, bias = network.output_weight.to(dtype), network.output_bias.to(dtype)  # autocast would, for each chunk
+    rows = max(64, (_LOGITS_ON_CPU if features.is_cpu else _LOGITS_ON_GPU) // len(bias))
+    for chunk, wanted in zip(network.project(features).split(rows), targets.split(rows), strict=True):
+        logits = functional.linear(chunk, weight, bias).float()
         own = logits.gather(1, wanted[:, None])[:, 0]
         totals[0] += functional.cross_entropy(logits, wanted, ignore_index=PAD, reduction="sum")
         totals[1] += ((own >= logits[:, END:].amax(dim=1)) & (wanted >= END)).sum()

@@ -83,8 +83,10 @@ class LanguageModel(pl.LightningModule):
 
     def setup(self, stage: str) -> None:
         corpus = getattr(self.trainer.datamodule, "corpus", None)  # type: ignore[attr-defined]
-        if stage == "fit" and corpus and not self._counts_known:
-            self.start_from_counts(corpus.counts)
+        if stage == "fit":
+            if corpus and not self._counts_known:
+                self.start_from_counts(corpus.counts)
+            self.learner.load_state_dict(self.network.state_dict())  # a fit that resumes loads both after this
 
     @torch.no_grad()
     def start_from_counts(self, counts: Ids) -> None:
@@ -92,8 +94,7 @@ class LanguageModel(pl.LightningModule):
         smoothed = torch.as_tensor(counts, dtype=torch.float32) + 0.5
         self.proposal.copy_(smoothed.sqrt())
         if self.hparams["init"] == "tuned":
-            for network in (self.network, self.learner):
-                network.output_bias[PAD + 1 :] = (smoothed / smoothed.sum()).log()[PAD + 1 :]
+            self.network.output_bias[PAD + 1 :] = (smoothed / smoothed.sum()).log()[PAD + 1 :]
         self._counts_known = True
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -109,7 +110,9 @@ class LanguageModel(pl.LightningModule):
         ]
         optimizer: torch.optim.Optimizer
         if settings["optimizer"] == "adam":
-            optimizer = torch.optim.AdamW(groups, lr, fused=not self.trainer.gradient_clip_val)
+            # Fused, it takes fp16's gradients still scaled, and neither clipping nor logged norms could be right.
+            fused = not self.trainer.gradient_clip_val and self.trainer.precision != "16-mixed"
+            optimizer = torch.optim.AdamW(groups, lr, fused=fused)
         else:
             rarity = (self.proposal.log().mean() - self.proposal.log()).exp()
             dtype = torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32
@@ -126,8 +129,8 @@ class LanguageModel(pl.LightningModule):
             and self.device.type == "cpu"
         )
         self.learner.sparse = plain and self.hparams["optimizer"] == "whitened"
-        if self._state:
-            self._state = self._state[0].to(self.device), self._state[1].to(self.device)
+        state = self._state if trainer.is_global_zero else None  # a checkpoint holds the first process's alone
+        self._state = state and (state[0].to(self.device), state[1].to(self.device))
 
     def on_train_end(self) -> None:
         self.learner.sparse = False
@@ -155,9 +158,7 @@ class LanguageModel(pl.LightningModule):
         return loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        features, self._held_out_state = _features(self.network, batch, self._held_out_state)
-        totals = exact_totals(self.network, features, batch.targets)
-        self._totals = self._totals + totals if batch_idx else totals
+        self._add_to_totals(self.network, batch, batch_idx)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.validation_step(batch, batch_idx)
@@ -169,11 +170,11 @@ class LanguageModel(pl.LightningModule):
         self.log_dict(self._figures("test"))
 
     @torch.no_grad()
-    def measure(self, name: str, batches: Iterable[Batch]) -> dict[str, float]:
-        """Exact figures on other batches than the Trainer's."""
+    def measure(self, name: str, batches: Iterable[Batch], network: Network | None = None) -> dict[str, float]:
+        """Exact figures, outside the Trainer's own loops."""
         with self.trainer.precision_plugin.val_step_context():
             for index, batch in enumerate(batches):
-                self.validation_step(batch, index)
+                self._add_to_totals(network or self.network, batch, index)
         return self._figures(name)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -182,6 +183,16 @@ class LanguageModel(pl.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         files.check_format("The checkpoint", checkpoint.get("lm", {}).get("format"), CHECKPOINT_FORMAT)
         self._state, self._counts_known = checkpoint["lm"]["carried_state"], True
+        weights = checkpoint["state_dict"]  # `load_from_checkpoint` may turn averaging on or off
+        for name in self.network.state_dict():
+            learned = weights.pop(f"_learner.{name}", weights.get(f"network.{name}"))
+            if self._learner:
+                weights[f"_learner.{name}"] = learned
+
+    def _add_to_totals(self, network: Network, batch: Batch, index: int) -> None:
+        features, self._held_out_state = _features(network, batch, self._held_out_state)
+        totals = exact_totals(network, features, batch.targets)
+        self._totals = self._totals + totals if index else totals
 
     def _figures(self, name: str) -> dict[str, float]:
         loss, right, tokens = self.trainer.strategy.reduce(self._totals.clone(), reduce_op="sum").tolist()

@@ -71,7 +71,10 @@ class Monitor(pl.Callback):
 
     def on_validation_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if not trainer.sanity_checking:
-            self._point()["val_loss"] = float(trainer.callback_metrics["val/loss"])
+            self.note_validation(float(trainer.callback_metrics["val/loss"]))
+
+    def note_validation(self, loss: float) -> None:
+        self._point()["val_loss"] = loss
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if (trainer.current_epoch + 1) % math.ceil(max(trainer.max_epochs or 1, 1) / _MOST_POINTS) == 0:

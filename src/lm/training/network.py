@@ -95,6 +95,3 @@ class Network(nn.Module):
         """Features in the space of `output_weight`."""
         projected: Tensor = features if self.projection is None else self.projection(features)
         return projected
-
-    def logits(self, features: Tensor) -> Tensor:
-        return functional.linear(self.project(features), self.output_weight, self.output_bias)  # (..., V)
