@@ -60,5 +60,5 @@ def test_the_sweep_keeps_its_finished_cell_and_trains_the_other_as_it_would_have
     expected, record = losses(), json.loads(Path("finished/run.json").read_text())
     shutil.copytree("finished", f"sweep/hidden_size-6_{record['key'][:6]}")
     result = cli("train", "-m", *record["overrides"], "model.hidden_size=6,8", "hydra.sweep.dir=sweep")
-    assert "1 cells finished already" in result.err
+    assert "1 cell finished already" in result.err
     assert losses() == pytest.approx(expected, rel=1e-3)

@@ -1,5 +1,9 @@
 """The ways in which a command ends early without being at fault."""
 
+import math
+from numbers import Integral, Real
+from typing import Any, cast
+
 
 class UserError(Exception):
     """Something that the user can put right. The message names the cause and the fix."""
@@ -23,6 +27,24 @@ class Interrupted(KeyboardInterrupt):
 
     def __str__(self) -> str:
         return self.message
+
+
+def require(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
+    kind = Integral if whole else Real
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, kind)
+        or not low <= cast(float, value) <= high
+        or value == math.inf
+    ):
+        limit = f"from {low} to {high:,}" if high < math.inf else f"of {low} or more"
+        raise UserError(f"{name} must be a {'whole ' * whole}number {limit}, not {value!r}.")
+
+
+def require_text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise UserError(f"{name} must be a string, not {type(value).__name__}.")
+    return value
 
 
 def describe(error: BaseException) -> str:

@@ -42,3 +42,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def bar(share: float, width: int = 24) -> str:
     whole, eighths = divmod(round(share * width * 8), 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{number:,.10g} {noun}{'s' * (number != 1)}"

@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import story
 
+import lm
 from lm import Predictor, UserError
 from lm.inference import cache, measures
 from lm.text.vocabulary import END, UNKNOWN
@@ -183,3 +184,24 @@ def test_a_damaged_foreign_or_newer_file_is_named_as_such(faq_run, tmp_path, spo
     (tmp_path / "a.onnx").write_bytes(spoil((faq_run.folder / "model.onnx").read_bytes()))
     with pytest.raises(UserError, match=message):
         Predictor.load(tmp_path / "a.onnx")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda model: model.score(["a", math.nan]), "Each line must be a string"),
+        (lambda model: model.generate(["it", "was"]), "prompt must be a string"),
+        (lambda model: model.generate("it", max_words=3), "no setting max_words"),
+        (lambda model: model.next_words("it", starts_with=None), "starts_with must be a string"),
+        (lambda model: model.evaluate("It was a truth. " * 40), "does not exist"),
+        (lambda model: model.evaluate(["a.txt", "b.txt"]), "one file or folder"),
+        (lambda _: Predictor.load("best.ckpt"), "a checkpoint"),
+        (lambda _: lm.train(["seed=1"]), "Each override must be a string"),
+        (lambda _: lm.TextDataModule(layout="streem"), "layout must be"),
+        (lambda _: lm.TextDataModule(val_fraction=10), "val_fraction must be"),
+        (lambda _: lm.LanguageModel(100, dropout=5), "dropout must be"),
+    ],
+)
+def test_a_mistake_in_python_is_a_user_error_that_names_it(faq_run, mistake, message):
+    with pytest.raises(UserError, match=message):
+        mistake(faq_run.predictor)

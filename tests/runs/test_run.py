@@ -55,7 +55,8 @@ def test_the_saved_config_repeats_the_run(book, cli):
     first = lm.train(f"data.path={book}", *QUICK)
     assert cli("train", "--config-path", first.folder, "hydra.run.dir=again").status == 0
     assert figures(lm.Run(Path("again"))) == figures(first)
-    assert "±" in cli("train", f"--config-path={first.folder}", "-m", "seed=1,2").out
+    assert "±" in cli("train", f"--config-path={first.folder}/config.yaml", "-m", "seed=1,2").out
+    assert "on top of a saved config" in cli("train", "--config-path", first.folder, "decoding=top_p").err
 
 
 def test_a_model_value_moves_no_other_auto_value(book):

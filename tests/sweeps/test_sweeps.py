@@ -64,7 +64,7 @@ def test_a_failing_cell_costs_no_other(cli):
     assert done.status == 1
     assert column("status") == ["diverged"] + ["failed"] * 3 + ["finished"] * 2
     assert "4 of 6 cells failed" in done.err
-    assert "optimizer.lr=-1 is not possible" in done.err
+    assert done.err.index("optimizer.lr=-1 is not possible") < done.err.index("stopped being finite")
 
 
 def test_running_again_does_only_what_is_new_whatever_the_order(cli, tmp_path):
@@ -81,6 +81,33 @@ def test_running_again_does_only_what_is_new_whatever_the_order(cli, tmp_path):
     assert set(column("data.path")) == {"'=a.txt", "b.txt"}
 
 
+def test_models_of_a_text_that_has_changed_since_are_set_apart_and_never_called_best(cli):
+    Path("val.txt").write_text("one two three\n")
+    for copies in (50, 5):  # the same vocabulary and held-out text, and the first model is the better
+        Path("a.txt").write_text("one two three\n" * copies)
+        done = cli(*GRID, "data.path=a.txt", "data.val_path=val.txt", "model.hidden_size=8,12")
+    current, earlier = done.out.split("Trained before a change to a.txt.")
+    assert "Best model" in current
+    assert "Best model" not in earlier
+    assert [(row["group"], row["train_tokens"]) for row in board()] == [("1", "20")] * 2 + [("2", "200")] * 2
+
+
+def test_a_strategys_setting_goes_only_to_the_swept_strategies_that_take_it(cli):
+    done = cli(*GRID, "decoding=greedy,top_p", "decoding.top_p=0.5,0.8", "decoding.no_repeat=3")
+    assert done.status == 0
+    found = {lm.Predictor.load(Path("sweep", row["run"])).info.decoding for row in board()}
+    assert found == {lm.Greedy(no_repeat=3), lm.TopP(0.5, no_repeat=3), lm.TopP(0.8, no_repeat=3)}
+    assert column("decoding.top_p") == ["", "0.5", "0.8"]
+    assert "decoding.top_p is not a setting" in cli(*GRID, "decoding=greedy,beam", "decoding.top_p=0.5").err
+
+
+def test_either_folder_key_serves_a_run_and_a_sweep(cli):
+    assert cli("train", "-m", "hydra.run.dir=sweep", *QUICK, "seed=0,1").status == 0
+    assert len(board()) == 2
+    assert lm.train("hydra.sweep.dir=run", *QUICK).folder == Path("run").absolute()
+    assert cli("train", "hydra.run.dir=other", "--cfg", "job").status == 0
+
+
 def test_an_interrupted_sweep_goes_on(cli):
     arguments = [*GRID, "trainer.max_epochs=8", "model.hidden_size=8,12,16"]
     process = start(*arguments)
@@ -88,7 +115,7 @@ def test_an_interrupted_sweep_goes_on(cli):
     process.terminate()
     assert "hydra.sweep.dir=sweep" in process.communicate()[1]
     assert process.returncode == 143
-    assert "1 cells finished already" in cli(*arguments).err
+    assert "1 cell finished already" in cli(*arguments).err
     assert column("status") == ["finished"] * 3
 
 
@@ -131,11 +158,6 @@ def test_the_numpy_lstm_can_be_swept(cli):
     cli(*GRID, "experiment=numpy_lstm", "trainer.max_epochs=30", "optimizer.lr=0.01,0.5")
     assert [row["optimizer.lr"] for row in board()] == ["0.5", "0.01"]
     assert len(json.loads(Path("sweep", board()[0]["run"], "metrics.json").read_text())["loss_by_epoch"]) == 30
-
-
-def test_a_setting_that_one_strategy_lacks_fails_only_those_cells(cli):
-    cli(*GRID, "decoding=greedy,top_p", "++decoding.top_p=0.5")
-    assert column("status") == ["failed", "finished"]
 
 
 def test_a_mistyped_path_uses_up_no_trials(cli, book):

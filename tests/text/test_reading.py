@@ -110,7 +110,7 @@ def test_two_text_columns_are_listed_and_one_can_be_chosen(tmp_path):
         ("a.pdf", b"%PDF-1.4", "not text"),
         ("a.gz", gzip.compress(b"some words " * 99)[:-20], "damaged gzip"),
         ("a.csv", table() + "7,one, two words,three\n", "line 5"),
-        ("a.csv", table() + '7,"never closed\n', "line 5"),
+        ("a.csv", table() + '7,"never closed\n8,so on\n9,and on\n', "line 5"),
         ("a.jsonl", json.dumps({"id": "c1", "messages": [{"role": "user", "text": "hi you"}]}), "is a list"),
         ("a.txt", "un café très léger\n".encode() * 9 + b"caf\xe9 noir\n", "partly UTF-8"),
         ("a.csv", "x,y\n1,2\n3,4\n", "no column of text"),

@@ -1,4 +1,5 @@
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -96,3 +97,21 @@ def test_without_validation_a_users_trainer_fits_and_its_checkpoint_is_plain_dat
     own.save_checkpoint(tmp_path / "a.ckpt")
     loaded = lm.LanguageModel.load_from_checkpoint(tmp_path / "a.ckpt", weights_only=True)
     torch.testing.assert_close(loaded.state_dict(), module.state_dict())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_module_is_never_exported_with_another_vocabulary_or_over_a_users_text(book):
+    data = lm.TextDataModule(max_vocab=40)
+    own = quiet_trainer(max_steps=2)
+    own.fit(lm.LanguageModel(len(data.vocabulary), 8, 8), data)
+    own.save_checkpoint("a.ckpt")
+    module = lm.LanguageModel.load_from_checkpoint("a.ckpt", weights_only=True)
+    for other in (lm.TextDataModule(max_vocab=30), lm.TextDataModule(book, max_vocab=40)):
+        with pytest.raises(lm.UserError, match="not the module's"):
+            lm.export_model(module, other, "a.onnx")
+    with pytest.raises(lm.UserError, match="not the module's"):
+        quiet_trainer(max_steps=2).fit(module, lm.TextDataModule(max_vocab=30))
+    Path("mine.txt").write_text("mine")
+    with pytest.raises(lm.UserError, match="exists already"):
+        lm.export_model(module, data, "mine.txt")
+    assert Path("mine.txt").read_text() == "mine"

@@ -88,7 +88,10 @@ def main() -> None:
         sys.exit(2)
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "lm"
-        _fail(f"{error.format_message()} See `{command} --help`.", 2)
+        message = error.format_message()
+        if message.startswith("Got unexpected extra"):
+            message += ". Put a prompt or a path with spaces in quotes."
+        _fail(f"{message} See `{command} --help`.", 2)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit's own flush would complain
     except KeyboardInterrupt as stop:

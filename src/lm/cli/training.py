@@ -44,12 +44,13 @@ def run_hydra(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--config-path", type=Path)
     known, others = parser.parse_known_args(arguments)
-    quoted = [composing.quote_path(argument) for argument in others]
-    if known.config_path:  # a run's saved config, which lacks Hydra's part of ours
+    quoted = composing.prepared(others)
+    if saved := known.config_path:  # a run's saved config, which lacks Hydra's part of ours
         own = flatten({"hydra": yaml.safe_load((composing.CONF / "config.yaml").read_bytes())["hydra"]})
         folders = [f"{key}={own[key]}" for key in ("hydra.run.dir", "hydra.sweep.dir")]
         quiet = ["hydra.output_subdir=null", "hydra/job_logging=none", "hydra/hydra_logging=none"]
-        places = [f"--config-path={known.config_path.absolute()}", f"--config-dir={composing.CONF}"]
+        places = [f"--config-path={(saved.parent if saved.is_file() else saved).absolute()}"]
+        places += [f"--config-name={saved.name}"] * saved.is_file() + [f"--config-dir={composing.CONF}"]
         quoted = [*places, *folders, *quiet, "hydra/sweeper=grid", *quoted]
     # Flags first: argparse takes overrides only in one unbroken stretch.
     quoted.sort(key=lambda argument: argument not in ("-m", "--multirun"))

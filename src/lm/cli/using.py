@@ -79,6 +79,8 @@ def predict(model: Path, prompt: str, k: int, starts_with: str, cache: bool, plo
 def generate(model: Path, prompt: str, as_json: bool, **options: Any) -> None:
     """Continue PROMPT to the end of its line or sentence."""
     texts = _load(model, prompt).generate_many(prompt, **options)
+    if len(texts) > 1 and len(set(texts)) == 1:
+        terminal.note("The samples are all alike. For variety, use --top-p 0.9 or a higher --temperature.")
     if as_json:
         print(terminal.to_json([{"text": text} for text in texts]))
     else:

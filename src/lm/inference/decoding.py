@@ -1,27 +1,19 @@
 """Decoding strategies. A new one is a subclass with a `name` and a `choose`, and a file in conf/decoding."""
 
 import dataclasses
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.random import Generator
 
-from lm.errors import UserError
+from lm.errors import UserError, require
 from lm.inference.engine import Floats
 from lm.inference.hypotheses import Hypotheses
 from lm.text.vocabulary import Ids
 
 MAX_BEAMS = 1_000
 STRATEGIES: dict[str, type["Strategy"]] = {}
-
-
-def require(name: str, value: Any, low: float, high: float = math.inf, whole: bool = False) -> None:
-    kinds = (int, np.integer) if whole else (int, float, np.integer, np.floating)
-    if isinstance(value, bool) or not isinstance(value, kinds) or not low <= value <= high or value == math.inf:
-        limit = f"from {low} to {high:,}" if high < math.inf else f"of {low} or more"
-        raise UserError(f"{name} must be a {'whole ' * whole}number {limit}, not {value!r}.")
 
 
 @dataclass(frozen=True)
@@ -209,6 +201,9 @@ def quantile(weights: Floats, shares: np.ndarray, block: int = 128) -> Ids:
 def select(default: Strategy, name: str | None = None, **options: Any) -> Strategy:
     """The strategy that a name and some options stand for. What they leave open comes from `default`."""
     options = {key: value for key, value in options.items() if value is not None}
+    known = set().union(*(each.options() for each in STRATEGIES.values()))
+    if unknown := options.keys() - known:
+        raise UserError(f"There is no setting {min(unknown)}. Choose from: words, seed, {', '.join(sorted(known))}.")
     if name is None:
         fitting = (each for each in (type(default), *STRATEGIES.values()) if options.keys() <= each.options())
         if (found := next(fitting, None)) is None:

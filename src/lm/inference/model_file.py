@@ -75,8 +75,15 @@ def locate(model: str | Path) -> Path:
             return run.model
         if SweepFolder(path).record():
             raise UserError(f"{path} is a sweep. Give one of its run folders; leaderboard.csv ranks them.")
-        advice = f"To finish it, run: lm resume {path}" if run.record() and not run.finished else "Give another."
+        if (record := run.record()).get("status") in ("diverged", "pruned"):
+            advice = record["error"]
+        else:
+            advice = (
+                f"To finish it, run: lm resume {files.shown(path)}" if record and not run.finished else "Give another."
+            )
         raise UserError(f"{path} is a folder with no {run.model.name}. {advice}")
+    if path.suffix == ".ckpt":
+        raise UserError(f"{path} is a checkpoint, not a model file. Give its run folder.")
     if not path.is_file():
         raise UserError(f"{path} does not exist. Give a run folder or a model file; `lm train` makes one.")
     return path

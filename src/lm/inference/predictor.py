@@ -1,5 +1,6 @@
 """One object for everything that a trained model does."""
 
+import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -7,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from lm.errors import UserError
+from lm.errors import UserError, require, require_text
 from lm.inference import cache as neural_cache
 from lm.inference import decoding as strategies
 from lm.inference import model_file
-from lm.inference.decoding import Strategy, require
+from lm.inference.decoding import Strategy
 from lm.inference.engine import Engine, Prediction
 from lm.inference.evaluation import Evaluation, Keystrokes, evaluate
 from lm.inference.hypotheses import OPEN_ENDED_WORDS, Hypotheses
@@ -54,7 +55,7 @@ class Predictor:
             scores = neural_cache.mix(
                 scores, neural_cache.unit_length(output.features), np.array(ids[1:]), self.info.cache
             )
-        return self._lexicon.best(scores, k, normalize(starts_with.strip()) or None)
+        return self._lexicon.best(scores, k, normalize(require_text("starts_with", starts_with).strip()) or None)
 
     def unknown_words(self, text: str) -> list[str]:
         """The words of `text`, as typed, that are outside the vocabulary."""
@@ -111,7 +112,7 @@ class Predictor:
 
     def iter_scores(self, lines: Iterable[str]) -> Iterator[LineScore]:
         """`score` for any number of lines, in constant memory."""
-        remaining = (line.rstrip("\r\n") for line in lines)
+        remaining = (require_text("Each line", line).rstrip("\r\n") for line in lines)
         while batch := list(islice(remaining, _LINES_PER_BATCH)):
             yield from score_batch(self.engine, self.codec, batch)
 
@@ -125,6 +126,8 @@ class Predictor:
         column: str | int | None = None,
     ) -> Evaluation:
         """Exact figures on a file or a folder, read as the model's corpus was."""
+        if not isinstance(path, str | os.PathLike):
+            raise UserError(f"evaluate takes the path of one file or folder, not a {type(path).__name__}.")
         paths = [path] if str(path) == "-" else list_files(Path(path).expanduser())
         sources = [TextSource(each, encoding, column, self.codec.reading) for each in paths]
         texts = [list(sequences(source.lines(), self.codec.unit)) for source in sources]

@@ -3,8 +3,8 @@
 import numpy as np
 import regex
 
+from lm.errors import require
 from lm.inference import cache
-from lm.inference.decoding import require
 from lm.inference.engine import Engine, Floats, State
 from lm.inference.model_file import ModelInfo
 from lm.inference.suggesting import Lexicon, Suggestion

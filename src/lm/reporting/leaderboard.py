@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, TypeVar
 
@@ -29,6 +30,7 @@ class Row:
     error: str | None
     record: dict[str, Any]
     metrics: dict[str, Any]
+    outdated: tuple[tuple[str, str], ...]  # the files, with their digests, that a later command found changed
 
     @property
     def name(self) -> str:
@@ -43,8 +45,13 @@ class Entry:
     rows: list[Row]  # one a seed
 
     @property
+    def given(self) -> dict[str, Any]:
+        """Without the settings of other strategies."""
+        return {key: value for key, value in self.values.items() if value is not None or "decoding." not in key}
+
+    @property
     def label(self) -> str:
-        return " ".join(f"{key}={show(value)}" for key, value in self.values.items())
+        return " ".join(f"{key}={show(value)}" for key, value in self.given.items())
 
     def mean(self, metric: str) -> float | None:
         values = [row.metrics.get(metric) for row in self.rows]
@@ -71,13 +78,18 @@ class Ranking:
         return self.metric == "val_perplexity"
 
     @property
+    def outdated(self) -> str:
+        return ", ".join(Path(name).name for name, _ in self.models[0].rows[0].outdated)
+
+    @property
     def title(self) -> str:
         first = self.models[0].rows[0].metrics
+        before = f"Trained before a change to {self.outdated}. " * bool(self.outdated)
         if not self.validated:
-            return "No validation text, so this ranks training fit only"
+            return f"{before}No validation text, so this ranks training fit only"
         baseline = first["baseline_val_perplexity"]
         about = f"vocabulary {first['vocab_size']:,}, {first['val_oov_rate']:.1%} unknown"
-        return f"Validation perplexity ({about}{f'; Kneser-Ney {baseline:.1f}' if baseline else ''})"
+        return f"{before}Validation perplexity ({about}{f'; Kneser-Ney {baseline:.1f}' if baseline else ''})"
 
     @property
     def best(self) -> Row:
@@ -110,8 +122,8 @@ class Leaderboard:
 
     @cached_property
     def rankings(self) -> list[Ranking]:
-        finished = [row for row in self.rows if row.status == "finished"]
-        return [_rank(rows) for rows in _groups(finished, lambda row: row.metrics["comparable"])]
+        finished = sorted((row for row in self.rows if row.status == "finished"), key=lambda row: row.outdated)
+        return [_rank(rows) for rows in _groups(finished, lambda row: (row.metrics["comparable"], row.outdated))]
 
     def write_csv(self) -> None:
         """Best first within each `group`; perplexities of different groups cannot be compared."""
@@ -138,7 +150,7 @@ class Leaderboard:
 
 
 def read(sweep: SweepFolder) -> Leaderboard:
-    rows, values = [], swept_values(sweep)
+    rows, values, newest = [], swept_values(sweep), sweep.record().get("files", {})
     for name, cell in sweep.record()["cells"].items():
         folder = sweep.cell(name)
         record = folder.record()
@@ -146,7 +158,10 @@ def read(sweep: SweepFolder) -> Leaderboard:
         if status == "started":
             status = "failed" if cell["error"] else "unfinished"
         error = None if status == "finished" else cell["error"] or record.get("error")
-        rows.append(Row(folder, values[name], status, error, record, folder.metrics()))
+        outdated = tuple(
+            (file, then) for file, then in record.get("files", {}).items() if newest.get(file, then) != then
+        )
+        rows.append(Row(folder, values[name], status, error, record, folder.metrics(), outdated))
     return Leaderboard(sweep, rows)
 
 
@@ -166,7 +181,7 @@ def swept_values(sweep: SweepFolder) -> dict[str, dict[str, Any]]:
 
 
 def show(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:.4g}" if isinstance(value, float) else "null" if value is None else str(value)
 
 
 def _is_decoding_key(key: str) -> bool:

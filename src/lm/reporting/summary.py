@@ -25,7 +25,7 @@ def headline(metrics: dict[str, Any]) -> list[tuple[str, str]]:
     remark = " (training fit only)" if metrics["training_fit_only"] else ""
     rows.append((loss, f"{metrics['initial_loss']:.3f} to {metrics['train_loss']:.3f}{remark}"))
     speed = f"{metrics['train_seconds']:.1f} s, {metrics['tokens_per_second']:,} tokens/s"
-    epochs = f"{metrics['epochs']:g} epoch{'s' * (metrics['epochs'] != 1)}"
+    epochs = terminal.counted(metrics["epochs"], "epoch")
     rows.append(("Training", f"{metrics['parameters']:,} parameters, {epochs}, {speed}"))
     return rows
 
@@ -53,7 +53,7 @@ def show_run(folder: RunFolder) -> None:
 
 def show_sweep(board: Leaderboard) -> None:
     if len(board.rankings) > 1:
-        terminal.say("\nThe cells differ in vocabulary or held-out text, so each group is ranked on its own.")
+        terminal.say("\nThe cells differ in their vocabulary or text, so each group is ranked on its own.")
     for ranking in board.rankings:
         terminal.say(f"\n{ranking.title}")
         terminal.show_table(*ranking.model_table())
@@ -61,7 +61,8 @@ def show_sweep(board: Leaderboard) -> None:
             terminal.say("\nDecoding with the best model, the closest to real text first")
             terminal.show_table(*ranking.strategy_table())
         best = ranking.best.folder
-        terminal.say(f"\nBest model: {files.shown(best.model if best.model.exists() else best.path)}")
+        if not ranking.outdated:
+            terminal.say(f"\nBest model: {files.shown(best.model if best.model.exists() else best.path)}")
     _show_places(board.folder.path, Leaderboard=board.folder.leaderboard, Report=board.folder.report)
 
 

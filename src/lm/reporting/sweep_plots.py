@@ -67,7 +67,8 @@ def strategies(ranking: Ranking) -> Figure | None:
         axes.barh(range(len(entries)), [entry.mean(f"generated_{name}") or 0 for entry in entries], color=BLUE)
         line = axes.axvline(entries[0].mean(f"real_{name}") or 0, color=ORANGE, linewidth=2, clip_on=False, zorder=3)
         axes.set_title(name, color=GREY)
-    panels[0].set_yticks(range(len(entries)), [label(" ".join(map(show, entry.values.values()))) for entry in entries])
+        axes.set_xlim(left=0)
+    panels[0].set_yticks(range(len(entries)), [label(" ".join(map(show, entry.given.values()))) for entry in entries])
     panels[0].invert_yaxis()
     figure.legend([line], [real_text(ranking.validated)], loc="outside lower center")
     return figure

@@ -51,13 +51,13 @@ def claim(folder: RunFolder, request: Request) -> None:
         training_key=request.training_key,
         overrides=request.overrides,
         request=request.config,
-        files=_digests(request),
+        files=digests(request),
     )
     files.write(folder.config_file, to_yaml(request.config))
 
 
 def require_same_corpus(folder: RunFolder, request: Request) -> None:
-    then, now = folder.record()["files"], _digests(request)
+    then, now = folder.record()["files"], digests(request)
     if list(then.values()) != list(now.values()):
         name = next((name for name in (*then, *now) if then.get(name) != now.get(name)), "The corpus")
         raise UserError(f"{name} has changed since the run in {folder.path} began. Restore it, or start a new run.")
@@ -97,7 +97,7 @@ def _empty(folder: RunFolder) -> None:
         path.unlink(missing_ok=True)
 
 
-def _digests(request: Request) -> dict[str, str]:
+def digests(request: Request) -> dict[str, str]:
     spec = request.corpus
     return {
         path.name if path.is_relative_to(BUNDLED) else str(path): digest

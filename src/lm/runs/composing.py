@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from lm.errors import UserError
+from lm.errors import UserError, require_text
 from lm.folders import flatten
 from lm.runs.request import PATH_KEYS, Request, replace_text
 
@@ -41,6 +41,15 @@ def quote_path(override: str) -> str:
     return override
 
 
+def prepared(overrides: Sequence[str]) -> list[str]:
+    """With paths quoted. A folder that is named for a run alone serves a sweep too, and the other way round."""
+    quoted = [quote_path(require_text("Each override", override)) for override in overrides]
+    folders = [index for index, each in enumerate(quoted) if each.partition("=")[0] in _FOLDER_KEYS]
+    if len(folders) == 1 and "${" not in (value := quoted[folders[0]].partition("=")[2]):
+        quoted[folders[0] : folders[0] + 1] = [f"{key}={value}" for key in _FOLDER_KEYS]
+    return quoted
+
+
 def to_request(config: DictConfig, overrides: Sequence[str]) -> Request:
     """Interpolations are resolved everywhere but in prompts, which are text."""
     prompts = cast(dict[str, Any], OmegaConf.to_container(config)).get("prompts")
@@ -55,7 +64,7 @@ def compose_run(overrides: Sequence[str]) -> tuple[Request, Path]:
     GlobalHydra.instance().clear()
     try:
         with explained_errors(), initialize_config_dir(str(CONF), version_base="1.3"):
-            config = compose("config", [quote_path(override) for override in overrides], return_hydra_config=True)
+            config = compose("config", prepared(overrides), return_hydra_config=True)
             if config.hydra.mode == RunMode.MULTIRUN:
                 raise UserError("This is a sweep. Run it on the command line, with lm train.")
             return to_request(config, config.hydra.overrides.task), Path(config.hydra.run.dir)
@@ -79,10 +88,14 @@ def _explain(error: Exception) -> str:
             return f"{key!r} is not a key=value setting. To train on a file, write data.path=FILE."
         if key in PATH_KEYS:
             return f"{value} does not exist; check the path."
+        if value.endswith(","):
+            return f"The list of {key} ends in a comma. Write its values without spaces."
         advice = "Put prompts in a file and set prompts_file." if key == "prompts" else f"Quote it: \"{key}='...'\"."
         return f"Hydra cannot read the value of {key}. {advice}"
     if unknown := re.match(r"Could not override '([^']+)'", text):
         known = [*flatten(yaml.safe_load((CONF / "config.yaml").read_bytes())), "decoding", "experiment"]
+        if unknown[1] in known:
+            return f"{unknown[1]} cannot be set on top of a saved config. Repeat the run's own command with it."
         if unknown[1].startswith("trainer."):
             advice = f"Write +{unknown[1]}=... for one of Lightning's other arguments."
         elif unknown[1].startswith("decoding."):

@@ -10,6 +10,7 @@ from lm.machine import require_memory
 from lm.runs import auto
 from lm.runs.request import Request
 from lm.runs.schema import Settings
+from lm.terminal import counted
 from lm.text.corpus import Corpus
 from lm.text.vocabulary import END, sequence_bounds
 
@@ -81,9 +82,9 @@ def describe(request: Request, settings: Settings, corpus: Corpus) -> Iterator[s
         if read:
             yield f"{role.capitalize() + ':':8}{', '.join(read)}"
     held_out = sum(map(len, (*corpus.val, *corpus.test)))
-    held = f"{held_out:,} held out" if held_out else "none held out (training fit only)"
+    held = f"{held_out:,} held out" if held_out else "none held out (training fit only; data.val_fraction sets a share)"
     yield (
-        f"Corpus: {corpus.counts[END]:,} {corpus.codec.unit}s, vocabulary {corpus.codec.vocabulary.size:,}, "
+        f"Corpus: {counted(int(corpus.counts[END]), corpus.codec.unit)}, vocabulary {corpus.codec.vocabulary.size:,}, "
         f"{len(corpus.train):,} tokens to train on, {held}"
     )
     if settings.data.layout == "prefixes":

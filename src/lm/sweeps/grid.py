@@ -5,6 +5,7 @@ from itertools import product
 from lm import terminal
 from lm.errors import UserError
 from lm.sweeps.launching import Cell, Sweep
+from lm.terminal import counted
 
 MAX_CELLS = 10_000
 
@@ -31,7 +32,11 @@ def run_grid(sweep: Sweep) -> None:
         if not models:
             raise UserError(sweep.error(cells[0]))
         done = sum(sweep.folder.cell(cell.name).finished for cell in cells)
-        terminal.note(f"{len(cells)} cells, {len(models)} models" + f", {done} cells finished already" * bool(done))
+        plan = f"{counted(len(cells), 'cell')}, {counted(len(models), 'model')}"
+        terminal.note(plan + f", {counted(done, 'cell')} finished already" * bool(done))
+        for cell in cells:
+            if not cell.request:  # now, while the sweep can still be stopped and put right
+                terminal.note(f"{cell.name}: {sweep.error(cell)}")
 
         # The cells that train go first, so that under any launcher the others find their model ready.
         for group in models.values():

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from omegaconf import DictConfig
 from lm import files, signals
 from lm.errors import Interrupted, UserError, describe
 from lm.folders import SweepFolder
+from lm.inference.decoding import STRATEGIES, Strategy
 from lm.machine import usable_cores
 from lm.reporting import leaderboard, summary
 from lm.runs import claiming
@@ -63,7 +65,8 @@ class Sweep:
 
     def add(self, overrides: Sequence[str], **notes: Any) -> Cell:
         """The cell for these overrides: the one that an earlier attempt began, or a new one."""
-        parsed = self._parser.parse_overrides([*overrides])
+        parsed = self._applicable(self._parser.parse_overrides([*overrides]))
+        overrides = [override.input_line or "" for override in parsed]
         values = {o.key_or_group: v if isinstance(v := o.value(), int | float | str | None) else str(v) for o in parsed}
         try:
             with explained_errors():
@@ -73,9 +76,22 @@ class Sweep:
         except UserError as refusal:
             request, key, error = None, files.digest(values), str(refusal)
         name = next((name for name, cell in self._cells.items() if cell["key"] == key), None)
-        name = name or _name({swept: values[swept] for swept in self._swept}, key)
+        name = name or _name({swept: values[swept] for swept in self._swept if swept in values}, key)
         self._cells[name] = {"key": key, "values": values, "error": error} | notes
         return self._current.setdefault(name, Cell(name, tuple(overrides), request))
+
+    def _applicable(self, overrides: list[Override]) -> list[Override]:
+        """Where strategies are swept, a setting that only some of them take goes to those alone."""
+
+        def keys(name: object) -> set[str]:
+            return {f"decoding.{option}" for option in STRATEGIES.get(str(name), Strategy).options()}
+
+        swept = (
+            o.sweep_string_iterator() for o in self.overrides if o.key_or_group == "decoding" and o.is_sweep_override()
+        )
+        own = next((keys(o.value()) for o in overrides if o.key_or_group == "decoding"), set())
+        of_others = set().union(*map(keys, chain.from_iterable(swept))) - own
+        return [override for override in overrides if override.key_or_group not in of_others]
 
     def fail(self, cell: Cell, error: str) -> None:
         self._cells[cell.name]["error"] = error
@@ -117,7 +133,10 @@ class Sweep:
 
     def _save(self) -> None:
         swept = list(dict.fromkeys([*self.folder.record().get("swept", []), *self._swept]))
-        self.folder.update(swept=swept, cells=self._cells)
+        digests = self.folder.record().get("files", {})
+        for cell in self._current.values():
+            digests |= claiming.digests(cell.request) if cell.request else {}
+        self.folder.update(swept=swept, cells=self._cells, files=digests)
 
     def _sum_up(self) -> None:
         self._save()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lm.errors import UserError
+from lm.errors import UserError, require_text
 from lm.text.joining import join
 from lm.text.reading import Reading
 from lm.text.tokenizing import SPLITTERS, Token, Tokenizer
@@ -41,7 +41,7 @@ class TextCodec:
 
     def typed_tokens(self, text: str) -> list[Token]:
         """The tokens of typed text, with an END token of no width after each finished sequence."""
-        if len(text) > LONGEST_TYPED_TEXT:
+        if len(require_text("A prompt", text)) > LONGEST_TYPED_TEXT:
             raise UserError(f"A prompt or a line holds at most {LONGEST_TYPED_TEXT:,} characters. Break it up.")
         tokens: list[Token] = []
         ends = [0, *sequence_ends(text, self.unit)]

@@ -1,5 +1,6 @@
 """Which files make up a corpus, and which of them are for training, validation and testing."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -34,11 +35,12 @@ def find_files(path: Sequence[str], val_path: Sequence[str], test_path: Sequence
 
 
 def list_files(root: Path) -> list[Path]:
+    if not os.path.exists(root):  # noqa: PTH110  # unlike pathlib, never raises on what is no path
+        raise UserError(f"{root} does not exist; check the path.")
     if root.is_file():
         return [root]
     if not root.is_dir():
-        problem = "is not a regular file; save it to one" if root.exists() else "does not exist; check the path"
-        raise UserError(f"{root} {problem}.")
+        raise UserError(f"{root} is not a regular file; save it to one.")
     if not (files := list(_walk(root, {root.resolve()}))):
         raise UserError(f"{root} holds no files to read. Give a text file or a folder of them.")
     return files

@@ -60,16 +60,18 @@ class Delimited:
 
     def _texts(self, lines: Iterable[str]) -> Iterator[str]:
         reader = _rows(lines, self.delimiter, self.quoted, strict=True)
+        start = 1  # of the row at hand; a quotation mark left open fails only many lines on
         try:
-            for row in islice(reader, self.skip, None):
-                if any(cell.strip() for cell in row[self.width :]):
+            for number, row in enumerate(reader):
+                cells = [cell.strip() for cell in row] if number >= self.skip else []
+                if any(cells[self.width :]):
                     raise csv.Error(f"{len(row)} fields where the table has {self.width}")
-                cells = [cell.strip() for cell in row]
                 if cells not in ([], [_FENCE], self.header):  # joined exports repeat the header
                     yield cells[self.index] if self.index < len(cells) else ""
+                start = reader.line_num + 1
         except csv.Error as error:
             raise UserError(
-                f"{self.name}, line {reader.line_num}: {error}. "
+                f"{self.name}, line {start}: {error}. "
                 'Put text that holds the separator or " in double quotes, and double each " inside it.'
             ) from error
 

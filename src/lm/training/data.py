@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytorch_lightning as pl
 
+from lm.errors import UserError, require
 from lm.text.corpus import Corpus, CorpusSpec, Paths
 from lm.text.corpus_cache import prepare_corpus
 from lm.text.vocabulary import Ids, Vocabulary
@@ -29,7 +30,11 @@ class TextDataModule(pl.LightningDataModule):
     ) -> None:
         super().__init__()
         if layout not in LAYOUTS:
-            raise ValueError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}")
+            raise UserError(f"layout must be one of {', '.join(LAYOUTS)}, not {layout!r}.")
+        for name, size in (("batch_size", batch_size), ("max_length", max_length), ("window", window)):
+            require(name, size, 1, whole=True)
+        if text.get("val_fraction", "auto") != "auto":
+            require("val_fraction", text["val_fraction"], 0, 1)
         self.corpus = path if isinstance(path, Corpus) else prepare_corpus(CorpusSpec.of(path=path, **text))
         self.layout, self.batch_size, self.seed = layout, batch_size, seed
         self.row_length = window if layout == "stream" else max_length

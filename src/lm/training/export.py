@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from lm import files
+from lm.errors import UserError
 from lm.inference import model_file
 from lm.training.data import TextDataModule
 from lm.training.module import LanguageModel
@@ -23,6 +24,9 @@ _GATE_ORDER = [0, 3, 1, 2]  # torch has input, forget, candidate, output; ONNX h
 
 def export_model(module: LanguageModel, data: TextDataModule, path: str | Path) -> None:
     """Write a model file for a module that was trained in your own Trainer."""
+    module.require_vocabulary(data.vocabulary)
+    if Path(path).exists() and Path(path).suffix != ".onnx":
+        raise UserError(f"{path} exists already, and only an .onnx file is replaced. Give another name.")
     files.write(Path(path), model_file.serialize(to_onnx(module.network), model_info(data)))
 
 

@@ -12,8 +12,9 @@ from torch import Tensor
 
 import lm
 from lm import files
+from lm.errors import UserError, require
 from lm.inference.evaluation import perplexity
-from lm.text.vocabulary import PAD, Ids
+from lm.text.vocabulary import PAD, Ids, Vocabulary
 from lm.training import schedule as schedules
 from lm.training.averaging import follow
 from lm.training.batches import PREFIX_GROUP, Batch
@@ -63,6 +64,9 @@ class LanguageModel(pl.LightningModule):
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
+        for name, value in self.hparams.items():
+            if name.endswith(("dropout", "averaging")) and value is not None:
+                require(name, value, 0, 1)
         rates = Rates.of(dropout, input_dropout, recurrent_dropout, word_dropout, projection_dropout, input_noise)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -72,6 +76,7 @@ class LanguageModel(pl.LightningModule):
         self.register_buffer("proposal", torch.ones(entries))  # how readily each word is drawn as a negative
         self.progress = 0.0
         self._counts_known = False
+        self._vocabulary: str | None = None  # a digest of the one last trained on
         self._state: State | None = None
         self._held_out_state: State | None = None
         self._totals = torch.zeros(3)
@@ -84,9 +89,21 @@ class LanguageModel(pl.LightningModule):
     def setup(self, stage: str) -> None:
         corpus = getattr(self.trainer.datamodule, "corpus", None)  # type: ignore[attr-defined]
         if stage == "fit":
-            if corpus and not self._counts_known:
-                self.start_from_counts(corpus.counts)
+            if corpus:
+                self.require_vocabulary(corpus.codec.vocabulary, same_words=False)
+                self._vocabulary = files.digest(corpus.codec.vocabulary.words)
+                if not self._counts_known:
+                    self.start_from_counts(corpus.counts)
             self.learner.load_state_dict(self.network.state_dict())  # a fit that resumes loads both after this
+
+    def require_vocabulary(self, vocabulary: Vocabulary, same_words: bool = True) -> None:
+        """Refuse one that is not the module's, as far as that is known."""
+        other_words = self._vocabulary not in (None, files.digest(vocabulary.words))
+        if len(vocabulary) != len(self.proposal) or (same_words and other_words):
+            raise UserError(
+                f"The data's vocabulary ({len(vocabulary):,} entries) is not the module's ({len(self.proposal):,}). "
+                "Give TextDataModule the text and the settings that the module was made for."
+            )
 
     @torch.no_grad()
     def start_from_counts(self, counts: Ids) -> None:
@@ -178,11 +195,13 @@ class LanguageModel(pl.LightningModule):
         return self._figures(name)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["lm"] = {"format": CHECKPOINT_FORMAT, "version": lm.__version__, "carried_state": self._state}
+        checkpoint["lm"] = {"format": CHECKPOINT_FORMAT, "version": lm.__version__}
+        checkpoint["lm"] |= {"carried_state": self._state, "vocabulary": self._vocabulary}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         files.check_format("The checkpoint", checkpoint.get("lm", {}).get("format"), CHECKPOINT_FORMAT)
         self._state, self._counts_known = checkpoint["lm"]["carried_state"], True
+        self._vocabulary = checkpoint["lm"].get("vocabulary")
         weights = checkpoint["state_dict"]  # `load_from_checkpoint` may turn averaging on or off
         for name in self.network.state_dict():
             learned = weights.pop(f"_learner.{name}", weights.get(f"network.{name}"))
