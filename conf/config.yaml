@@ -33,11 +33,11 @@ model:
   hidden_size: auto
   layers: 1
   dropout: auto
-  input_dropout: null # null follows dropout
+  input_dropout: auto # auto and null follow dropout
   recurrent_dropout: null
-  word_dropout: null
+  word_dropout: auto
   projection_dropout: 0.0
-  input_noise: 0.0
+  input_noise: auto
   tie_weights: true
   init: tuned # or torch
 

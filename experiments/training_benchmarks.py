@@ -149,7 +149,8 @@ def ablations(options: argparse.Namespace, scratch: Path) -> None:
             "optimizer.embedding_decay_scale=1",
             "optimizer.rare_word_decay=0",
             "optimizer.averaging=0",
-            "model.input_noise=0.3 model.dropout=0.4",
+            "model.input_noise=0",
+            "model.input_noise=0 model.input_dropout=null model.word_dropout=null",
         ]
         studies[corpus.stem] = ((f"data.path={corpus}",), changes)
     for name, (base, changes) in studies.items():

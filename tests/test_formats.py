@@ -15,7 +15,7 @@ FORMATS = sorted(Path(__file__).parent.glob("formats/v*"))
 
 @pytest.fixture(params=FORMATS, ids=lambda path: path.name, autouse=True)
 def _copied(request, tmp_path, monkeypatch):
-    # A run's key names the tokeniser's libraries, and these made the examples.
+    # Before format 3 a run's key names the tokeniser's libraries, and these made the examples.
     monkeypatch.setattr(corpus_cache, "version", {"nltk": "3.10.4", "regex": "2026.12.32"}.get)
     shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
 

@@ -1,7 +1,15 @@
 # @package _global_
 # The PyTorch tutorial's recipe, with none of the tuned path.
 data: { layout: prefixes, batch_size: 32, val_fraction: 0, unit: line, min_count: 1 }
-model: { embedding_size: 100, hidden_size: 150, dropout: 0.0, tie_weights: false, init: torch }
+model:
+  embedding_size: 100
+  hidden_size: 150
+  dropout: 0.0
+  input_dropout: null
+  word_dropout: null
+  input_noise: 0.0
+  tie_weights: false
+  init: torch
 loss: { negatives: null, activation_penalty: 0.0 }
 optimizer:
   name: adam

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lm.training.export import export_model as export_model
     from lm.training.module import LanguageModel as LanguageModel
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that predicting never pays for importing torch.
 _EXPORTS = {

@@ -10,7 +10,7 @@ import lm
 from lm import files
 from lm.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 BEST_CHECKPOINT, LAST_CHECKPOINT = "best.ckpt", "last.ckpt"
 
 

@@ -9,6 +9,8 @@ import lm
 from lm.folders import SweepFolder
 from lm.runs import figures
 from lm.sweeps.search import open_study
+from lm.text import corpus_cache
+from lm.text.tokenizing import SPLITTERS
 
 GRID = ["train", "-m", "hydra.sweep.dir=sweep", *QUICK]
 
@@ -106,6 +108,21 @@ def test_either_folder_key_serves_a_run_and_a_sweep(cli):
     assert len(board()) == 2
     assert lm.train("hydra.sweep.dir=run", *QUICK).folder == Path("run").absolute()
     assert cli("train", "hydra.run.dir=other", "--cfg", "job").status == 0
+
+
+def test_upgrading_the_tokenisers_libraries_keeps_a_sweeps_cells(cli, monkeypatch):
+    cli(*GRID, "model.hidden_size=8,12")
+    monkeypatch.setattr(corpus_cache, "version", lambda name: "99")
+    assert "2 cells finished already" in cli(*GRID, "model.hidden_size=8,12", "decoding=greedy,beam").err
+    assert column("trained") == ["false"] * 2 + ["true"] * 2
+
+
+def test_a_model_is_not_shared_once_its_text_gives_other_tokens(cli, monkeypatch):
+    cli(*GRID, "decoding=greedy,top_k")
+    monkeypatch.setattr(corpus_cache, "version", lambda name: "98")
+    monkeypatch.setitem(SPLITTERS, "nltk", lambda chunk: [chunk])
+    assert cli(*GRID, "decoding=greedy,beam").status == 0
+    assert (column("trained"), column("group")) == (["false", "true", "true"], ["1", "1", "2"])
 
 
 def test_an_interrupted_sweep_goes_on(cli):

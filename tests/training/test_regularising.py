@@ -9,6 +9,7 @@ from support import QUICK, quiet_trainer
 from torch import nn
 
 import lm
+from lm.folders import FORMAT
 from lm.runs import planning
 from lm.runs.composing import compose_run
 from lm.text.corpus_cache import prepare_corpus
@@ -16,6 +17,11 @@ from lm.training.averaging import follow
 from lm.training.loss import exact_totals, summed_loss
 from lm.training.noise import Noise
 from lm.training.optimizer import Whitened
+
+
+def resolved(*overrides, number=FORMAT):
+    request = compose_run(overrides)[0].as_in_format(number)
+    return planning.resolve(request, prepare_corpus(request.corpus))
 
 
 def fitted(data, steps=100, **settings):
@@ -102,8 +108,8 @@ def test_a_new_fit_starts_from_the_networks_weights_whatever_the_averaging(befor
 
 def test_embeddings_decay_alike_however_a_steps_rows_are_gathered(book):
     def scale(*overrides):
-        request = compose_run([f"data.path={book}", "data.layout=stream", "data.window=4", *overrides])[0]
-        return planning.resolve(request, prepare_corpus(request.corpus)).optimizer.embedding_decay_scale
+        settings = resolved(f"data.path={book}", "data.layout=stream", "data.window=4", *overrides)
+        return settings.optimizer.embedding_decay_scale
 
     ways = ("trainer.devices=4", "trainer.num_nodes=4", "+trainer.accumulate_grad_batches=4")
     assert {scale("data.batch_size=8", way) for way in ways} == {scale("data.batch_size=32")}
@@ -115,8 +121,19 @@ def test_a_rate_of_zero_is_another_model_than_one_that_follows_dropout():
     assert len(keys) == 3
 
 
-def test_a_folder_of_format_1_goes_on_without_what_came_later(book):
-    request = compose_run([f"data.path={book}"])[0]
-    for number, used in ((1, False), (2, True)):
-        optimizer = planning.resolve(request.as_in_format(number), prepare_corpus(request.corpus)).optimizer
-        assert bool(optimizer.averaging) == bool(optimizer.rare_word_decay) == used
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_a_folder_of_an_older_format_goes_on_without_what_came_later(book, number):
+    settings = resolved(f"data.path={book}", number=number)
+    model, optimizer = settings.model, settings.optimizer
+    assert bool(optimizer.averaging) == bool(optimizer.rare_word_decay) == (number >= 2)
+    assert bool(model.input_noise) == bool(model.input_dropout) == bool(model.word_dropout) == (number >= 3)
+
+
+def test_the_other_noise_follows_dropout_down_to_none(book):
+    def noise(dropout):
+        model = resolved(f"data.path={book}", f"model.dropout={dropout}").model
+        return np.array([model.input_noise, model.input_dropout, model.word_dropout])
+
+    assert not noise(0).any()
+    assert noise(0.1).all()
+    assert noise(0.99) == pytest.approx(9.9 * noise(0.1), rel=0.05)

@@ -36,6 +36,11 @@ class Row:
     def name(self) -> str:
         return self.folder.path.name
 
+    @property
+    def model(self) -> tuple[str, str]:
+        """The same for cells that share one."""
+        return self.record["training_key"], self.metrics["comparable"]
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -128,14 +133,14 @@ class Leaderboard:
     def write_csv(self) -> None:
         """Best first within each `group`; perplexities of different groups cannot be compared."""
         places = {
-            row.record["training_key"]: {"group": group, "rank": rank}
+            row.model: {"group": group, "rank": rank}
             for group, ranking in enumerate(self.rankings, 1)
             for rank, model in enumerate(ranking.models, 1)
             for row in model.rows
         }
         table = [
             row.values
-            | (places[row.record["training_key"]] if row.status == "finished" else {"group": None, "rank": None})
+            | (places[row.model] if row.status == "finished" else {"group": None, "rank": None})
             | {"status": row.status, "run": row.name}
             | {"trained": str(bool(row.record) and not row.record.get("trained_by")).lower(), "error": row.error}
             | {name: value for name, value in row.metrics.items() if not isinstance(value, list) and name != "report"}
@@ -196,14 +201,14 @@ def _rank(rows: list[Row]) -> Ranking:
             return {key: value for key, value in row.values.items() if wanted(key)}
 
         return [
-            Entry(values(group[0]), [same[0] for same in _groups(group, lambda row: row.record["training_key"])])
+            Entry(values(group[0]), [same[0] for same in _groups(group, lambda row: row.model)])
             for group in _groups(some, lambda row: repr(values(row)))
         ]
 
     models = entries(rows, lambda key: key != "seed" and not _is_decoding_key(key))
     models.sort(key=lambda entry: entry.mean(metric) or 0)
-    best = {row.record["training_key"] for row in models[0].rows}
-    strategies = entries((row for row in rows if row.record["training_key"] in best), _is_decoding_key)
+    best = {row.model for row in models[0].rows}
+    strategies = entries((row for row in rows if row.model in best), _is_decoding_key)
     strategies.sort(key=lambda entry: entry.mean("distance_to_real_text") or 0)
     return Ranking(metric, models, strategies if strategies[0].values else [])
 

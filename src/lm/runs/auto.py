@@ -1,4 +1,7 @@
-"""The values that `auto` stands for. They follow from the data and the hardware, never from a model setting."""
+"""The values that `auto` stands for. They follow from the data and the hardware.
+
+Of the model's settings only `dropout` counts, as the measure of the other noise.
+"""
 
 import math
 from dataclasses import dataclass
@@ -28,6 +31,11 @@ _BY_SIZE: dict[str, list[float]] = {
     "share of those epochs with padding": [1, 1, 0.8, 0.7, 0.7],
     "tokens a step": [384, 512, 1024, 1536, 1536],
 }
+_TIMES_DROPOUT: dict[str, list[float]] = {
+    "model.input_noise": [1.2, 1.2, 0.7, 0.7, 0.7],
+    "model.input_dropout": [0.25, 0.25, 0.6, 0.7, 0.7],
+    "model.word_dropout": [0.05, 0.05, 0.05, 0.05, 0.05],
+}
 
 
 @dataclass(frozen=True)
@@ -51,14 +59,23 @@ def _patience(epochs: int) -> int | None:
     return max(math.ceil(0.4 * epochs), 5) if epochs > 0 else None
 
 
+def _at(tokens: int, table: dict[str, list[float]]) -> dict[str, float]:
+    return {key: float(np.interp(np.log(tokens), np.log(_TOKENS), row)) for key, row in table.items()}
+
+
 def choices(
-    facts: Facts, layout: str = "auto", batch_size: int | Auto = "auto", window: int = 32, epochs: int | Auto = "auto"
+    facts: Facts,
+    layout: str = "auto",
+    batch_size: int | Auto = "auto",
+    window: int = 32,
+    epochs: int | Auto = "auto",
+    dropout: float | Auto = "auto",
 ) -> dict[str, Any]:
     """A value for each key that may be `auto`, apart from those that reading the corpus settles."""
     tiny = facts.tokens < _TINY
     if layout == "auto":
         layout = "prefixes" if tiny else "stream" if facts.running else "sentences"
-    sized = {key: float(np.interp(np.log(facts.tokens), np.log(_TOKENS), row)) for key, row in _BY_SIZE.items()}
+    sized = _at(facts.tokens, _BY_SIZE)
     step_tokens = sized.pop("tokens a step")
     padded_share = sized.pop("share of those epochs with padding")
     if epochs == "auto":
@@ -89,4 +106,5 @@ def choices(
         chosen |= {"model.embedding_size": 64, "model.hidden_size": 128, "model.dropout": 0.0}
         chosen |= {"optimizer.embedding_decay_scale": 1.0, "loss.activation_penalty": 0.0}
         chosen |= {"optimizer.rare_word_decay": 0.0, "optimizer.averaging": 0.0}
-    return chosen
+    measure = chosen["model.dropout"] if dropout == "auto" else dropout
+    return chosen | {key: float(f"{measure * times:.2g}") for key, times in _at(facts.tokens, _TIMES_DROPOUT).items()}

@@ -28,12 +28,16 @@ class Context:
         if not self.sweep and not self.is_helper_process:
             terminal.note(text)
 
-    def trained_twin(self, folder: RunFolder) -> RunFolder | None:
-        """A finished cell of the same sweep that trained the model which this run asks for."""
+    def trained_twin(self, folder: RunFolder, tokens: str) -> RunFolder | None:
+        """A finished cell of the same sweep that trained the model which this run asks for, on the same tokens."""
         if self.sweep:
-            key = folder.record()["training_key"]
+            wanted = folder.record()["training_key"], tokens
             for cell in map(self.sweep.cell, self.sweep.record()["cells"]):
                 record = cell.record()
-                if record.get("training_key") == key and cell.finished and not record.get("trained_by"):
+                if (
+                    (record.get("training_key"), record.get("tokens")) == wanted
+                    and cell.finished
+                    and not record.get("trained_by")
+                ):
                     return cell
         return None

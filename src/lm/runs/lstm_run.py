@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 def run_lstm(request: Request, folder: RunFolder, context: Context) -> None:
     corpus = prepare_corpus(request.corpus)
     prompts = request.prompts or generating.openings(corpus)
-    if twin := context.trained_twin(folder):
+    fingerprint = corpus.fingerprint(corpus.train, *corpus.val)
+    if twin := context.trained_twin(folder, fingerprint):
         _reuse(twin, request, corpus, prompts, folder, context)
         return
 
     resuming = (folder.checkpoints / LAST_CHECKPOINT).exists()
-    fingerprint = corpus.fingerprint(corpus.train, *corpus.val)
     if resuming and folder.record()["tokens"] != fingerprint:
         raise UserError(
             "The corpus gives other tokens than when this run began. Resume it with the lm and NLTK of then."

@@ -33,7 +33,8 @@ def resolve(request: Request, corpus: Corpus) -> Settings:
         settled["data.val_fraction"] = corpus.val_fraction
     if "val_check_interval" in trainer:  # `auto` reckons with one validation an epoch
         settled["patience"] = None
-    chosen = auto.choices(facts, data["layout"], data["batch_size"], data["window"], trainer["max_epochs"])
+    dropout = request.config["model"]["dropout"]
+    chosen = auto.choices(facts, data["layout"], data["batch_size"], data["window"], trainer["max_epochs"], dropout)
     settings = request.resolve(chosen | settled)
     arguments = settings.trainer.arguments()
     if arguments["max_epochs"] == -1 and not arguments["max_time"] and arguments.get("max_steps", -1) == -1:

@@ -13,17 +13,19 @@ from pydantic import ValidationError
 
 from lm import files
 from lm.errors import UserError
-from lm.folders import flatten
+from lm.folders import FORMAT, flatten
 from lm.runs import auto
 from lm.runs.schema import Model, Optimizer, Settings
 from lm.text.corpus import CorpusSpec
-from lm.text.corpus_cache import corpus_key
+from lm.text.corpus_cache import corpus_key, library_versions
 from lm.text.reading import TextSource
 
 PATH_KEYS = ("data.path", "data.val_path", "data.test_path", "prompts_file")
 DECODING_KEYS = ("decoding", "prompts", "prompts_file")  # a trained model serves any values of these
 MAX_PROMPTS = 1_000
-# The keys that folders of format 1 know nothing of. Those trained as if each had the schema's default.
+# The keys that folders of format 1 know nothing of. Where a folder is older than a key's `auto` rule, it trained
+# with the schema's default.
+_AUTO_SINCE_FORMAT = {"optimizer": 2, "model": 3}
 _SINCE_FORMAT_2 = {
     f"{section}.{name}": field.default
     for section, schema in (("model", Model), ("optimizer", Optimizer))
@@ -36,6 +38,7 @@ _SINCE_FORMAT_2 = {
 class Request:
     config: dict[str, Any]
     overrides: tuple[str, ...] = ()  # as typed, for the command that repeats the run
+    format: int = FORMAT  # of the folder that it is for
 
     def __post_init__(self) -> None:
         self.settings.strategy  # noqa: B018  # refuse a bad config at once
@@ -71,12 +74,17 @@ class Request:
         return prompts
 
     @cached_property
+    def corpus_key(self) -> str:
+        """Folders record it, so it must outlast an upgrade. The older ones recorded it with versions in it."""
+        return corpus_key(self.corpus, *(("0.1.0", *library_versions()) if self.format < 3 else ()))
+
+    @cached_property
     def training_key(self) -> str:
         """The same for two requests exactly when they train the same model."""
         flat = flatten(self.settings.model_dump(exclude={*DECODING_KEYS, "report", "checkpoint_seconds"}))
         left_out = [*PATH_KEYS, *(key for key, then in _SINCE_FORMAT_2.items() if flat[key] == then)]
         rest = {key: value for key, value in flat.items() if key not in left_out}
-        return files.digest(corpus_key(self.corpus), rest | dict.fromkeys(self.auto_keys, "auto"))
+        return files.digest(self.corpus_key, rest | dict.fromkeys(self.auto_keys, "auto"))
 
     @cached_property
     def key(self) -> str:
@@ -96,8 +104,11 @@ class Request:
 
     def as_in_format(self, number: int) -> "Request":
         """What the same command meant when a folder of that format began, so that its work goes on alike."""
-        then = {key: value for key, value in _SINCE_FORMAT_2.items() if number < 2 and key in self.auto_keys}
-        return self.with_values(then) if then else self
+        if number == self.format:
+            return self
+        later = (key for key in _SINCE_FORMAT_2 if number < _AUTO_SINCE_FORMAT[key.partition(".")[0]])
+        then = {key: _SINCE_FORMAT_2[key] for key in later if key in self.auto_keys}
+        return dataclasses.replace(self.with_values(then), format=number)
 
     def with_absolute_paths(self) -> "Request":
         """So that the run can be resumed or repeated from any folder."""

@@ -11,7 +11,7 @@ from optuna.trial import TrialState
 from lm.errors import UserError
 from lm.folders import SweepFolder
 from lm.sweeps.launching import Cell, Sweep
-from lm.text.corpus_cache import corpus_key, prepare_corpus
+from lm.text.corpus_cache import prepare_corpus
 
 _FREE_DATA_KEYS = ("data.layout", "data.batch_size", "data.window", "data.max_length")
 
@@ -72,7 +72,7 @@ def _distribution(override: Override) -> BaseDistribution:
 
 def _require_comparable(cell: Cell, study: optuna.Study) -> None:
     if cell.request:
-        key = corpus_key(cell.request.corpus)
+        key = cell.request.corpus_key
         if "corpus" not in study.user_attrs:
             if not prepare_corpus(cell.request.corpus).val:
                 raise UserError("A search needs validation text. Give a larger data.path, or set data.val_fraction.")

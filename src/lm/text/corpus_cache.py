@@ -19,7 +19,6 @@ from lm.text.codec import TextCodec
 from lm.text.corpus import Corpus, CorpusSpec, build_corpus
 
 _KEPT = 20
-_TOKENS_SINCE = "0.1.0"  # the last release that changed which tokens a corpus gives
 _PLAIN_FIELDS = ("running", "val_fraction", "min_count", "val_text", "readings")
 
 
@@ -27,16 +26,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("LM_CACHE_DIR") or platformdirs.user_cache_dir("lm")) / "corpora"
 
 
-def corpus_key(spec: CorpusSpec) -> str:
-    """Run and sweep folders record it, so it must outlast an upgrade that leaves the tokens alone."""
+def library_versions() -> tuple[str, str]:
+    """Of the libraries that decide what a token is."""
+    return version("nltk"), version("regex")
+
+
+def corpus_key(spec: CorpusSpec, *versions: str) -> str:
     settings = {name: value for name, value in dataclasses.asdict(spec).items() if not name.endswith("path")}
     suffixes = {role: [file.suffixes[-2:] for file in group] for role, group in spec.files.items()}
-    return files.digest(spec.digests, suffixes, settings, _TOKENS_SINCE, version("nltk"), version("regex"))
+    return files.digest(spec.digests, suffixes, settings, *versions)
 
 
 def prepare_corpus(spec: CorpusSpec) -> Corpus:
     """`build_corpus`, done once however many processes ask. An unusable cache costs only time."""
-    path = cache_folder() / f"{files.digest(corpus_key(spec), lm.__version__)}.npz"
+    path = cache_folder() / f"{corpus_key(spec, lm.__version__, *library_versions())}.npz"
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' text
