@@ -111,6 +111,7 @@ PARTS: dict[str, Callable[[argparse.Namespace, Path], None]] = {
     "kills": kills,
     "text": training_benchmarks.text,
     "throughput": training_benchmarks.throughput,
+    "overhead": training_benchmarks.overhead,
     "ablations": training_benchmarks.ablations,
     "inference": using_benchmarks.inference,
 }

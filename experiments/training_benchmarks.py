@@ -53,12 +53,16 @@ def text(options: argparse.Namespace, scratch: Path) -> None:
     record("text", "train_10M_words_for_20_s", pick(run, "seconds", "peak_mb", "vocab_size", "baseline_seconds"))
 
 
+def _ptb_training_text(options: argparse.Namespace) -> tuple[str, ...]:
+    return f"data.path={options.ptb / 'train.txt'}", "data.val_fraction=0", "data.tokenizer=whitespace"
+
+
 def throughput(options: argparse.Namespace, scratch: Path) -> None:
     def speed(name: str, *overrides: str, steps: int = 300, **environment: str) -> int:
         run = train(scratch / name, *overrides, *_QUIET, f"+trainer.max_steps={steps}", **environment)
         return int(run["tokens_per_second"])
 
-    ptb = (f"data.path={options.ptb / 'train.txt'}", "data.val_fraction=0", "data.tokenizer=whitespace")
+    ptb = _ptb_training_text(options)
     network = ("model.embedding_size=100", "model.hidden_size=150", "model.tie_weights=false", "model.dropout=0")
     speeds = {"yardstick": yardstick(options.yardstick, "tutorial")["tokens_per_second"]}
     for layout in ("prefixes", "sentences"):
@@ -81,11 +85,16 @@ def throughput(options: argparse.Namespace, scratch: Path) -> None:
         {str(size): speed(f"v{size}", *corpus, f"data.max_vocab={size}", steps=150) for size in (10_000, 100_000)},
     )
 
+
+def overhead(options: argparse.Namespace, scratch: Path) -> None:
+    """In many pairs, because single runs vary by more than the overhead. `ptb_fast` has the shortest steps."""
+    fast = (*_ptb_training_text(options), "experiment=ptb_fast")
     whole, bare = [], []
-    for turn in range(3):
+    for turn in range(15):
         whole.append(train(scratch / f"whole_{turn}", *fast, *_QUIET)["train_seconds"])
         bare.append(float(timed(sys.executable, __file__, options.ptb / "train.txt", scratch / "whole_0").output))
-    record("training", "overhead", {"lm_train_seconds": whole, "bare_loop_seconds": bare})
+    quartiles = np.quantile(np.divide(whole, bare), [0.25, 0.5, 0.75]).round(3).tolist()
+    record("training", "overhead", {"ratio_quartiles": quartiles, "lm_train_seconds": whole, "bare_loop_seconds": bare})
 
 
 def bare_loop(corpus: str, run: str) -> float:

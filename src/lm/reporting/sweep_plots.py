@@ -64,10 +64,13 @@ def strategies(ranking: Ranking) -> Figure | None:
     figure = new_figure(12.8, 1.2 + 0.35 * len(entries))
     panels = figure.subplots(1, len(MEASURES), sharey=True)
     for axes, name in zip(panels, MEASURES, strict=True):
-        axes.barh(range(len(entries)), [entry.mean(f"generated_{name}") or 0 for entry in entries], color=BLUE)
-        line = axes.axvline(entries[0].mean(f"real_{name}") or 0, color=ORANGE, linewidth=2, clip_on=False, zorder=3)
+        values = [entry.mean(f"generated_{name}") or 0 for entry in entries]
+        real = entries[0].mean(f"real_{name}") or 0
+        axes.barh(range(len(entries)), values, color=BLUE)
+        line = axes.axvline(real, color=ORANGE, linewidth=2, clip_on=False, zorder=3)
         axes.set_title(name, color=GREY)
-        axes.set_xlim(left=0)
+        if not any([*values, real]):
+            axes.set_xlim(0, 1)
     panels[0].set_yticks(range(len(entries)), [label(" ".join(map(show, entry.given.values()))) for entry in entries])
     panels[0].invert_yaxis()
     figure.legend([line], [real_text(ranking.validated)], loc="outside lower center")

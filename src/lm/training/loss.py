@@ -24,14 +24,15 @@ class FusedCrossEntropy(torch.autograd.Function):
     def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             delta = torch.addmm(bias, features, weight.T).softmax(dim=1)
-            own = delta.gather(1, targets[:, None])
-            delta.scatter_(1, targets[:, None], own - 1)
+            places = torch.arange(len(targets), device=targets.device), targets
+            own = delta[places]
+            delta[places] = own - 1  # on a CPU, scatter_ would copy the whole of a bf16 matrix to fp32 and back
             mask = counted[:, None].to(delta.dtype)
             ctx.save_for_backward((delta @ weight) * mask, delta.T @ (features * mask), (mask.T @ delta)[0])
             if own.dtype == torch.float16:  # where a merely unlikely word rounds to zero
                 own = own.clamp(min=1e-7)
             precise = torch.promote_types(own.dtype, torch.float32)
-            return -torch.where(counted, own[:, 0], 1).to(precise).log().sum()
+            return -torch.where(counted, own, 1).to(precise).log().sum()
 
     @staticmethod
     def backward(ctx: Any, *gradient: Tensor) -> tuple[Tensor | None, ...]:

@@ -152,6 +152,11 @@ class LanguageModel(pl.LightningModule):
     def on_train_end(self) -> None:
         self.learner.sparse = False
 
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Any:
+        """Batches are made on their device, and Lightning's walk through one is slow."""
+        there = batch.inputs.device == device
+        return batch if there else super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         self.progress = schedules.progress(self.trainer)
         factor = schedules.rate_factor(self.hparams["schedule"], self.global_step, self.progress)
