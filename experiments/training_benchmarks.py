@@ -88,17 +88,19 @@ def throughput(options: argparse.Namespace, scratch: Path) -> None:
 
 def overhead(options: argparse.Namespace, scratch: Path) -> None:
     """In many pairs, because single runs vary by more than the overhead. `ptb_fast` has the shortest steps."""
-    fast = (*_ptb_training_text(options), "experiment=ptb_fast")
-    whole, bare = [], []
-    for turn in range(15):
-        whole.append(train(scratch / f"whole_{turn}", *fast, *_QUIET)["train_seconds"])
-        bare.append(float(timed(sys.executable, __file__, options.ptb / "train.txt", scratch / "whole_0").output))
-    quartiles = np.quantile(np.divide(whole, bare), [0.25, 0.5, 0.75]).round(3).tolist()
-    record("training", "overhead", {"ratio_quartiles": quartiles, "lm_train_seconds": whole, "bare_loop_seconds": bare})
+    for name, setting in (("ptb_fast", "experiment=ptb_fast"), ("defaults", "+trainer.max_steps=300")):
+        whole, bare = [], []
+        for turn in range(15):
+            folder = scratch / f"overhead_{name}_{turn}"
+            whole.append(train(folder, *_ptb_training_text(options), setting, *_QUIET)["train_seconds"])
+            bare.append(float(timed(sys.executable, __file__, options.ptb / "train.txt", folder).output))
+        quartiles = np.quantile(np.divide(whole, bare), [0.25, 0.5, 0.75]).round(3).tolist()
+        figures = {"ratio_quartiles": quartiles, "lm_train_seconds": whole, "bare_loop_seconds": bare}
+        record("training", f"overhead_{name}", figures)
 
 
 def bare_loop(corpus: str, run: str) -> float:
-    """The steps of a finished one-epoch run again, on batches made in advance, with no Trainer and no logging."""
+    """The steps of a run of at most one epoch again, on batches made in advance, with no Trainer and no logging."""
     from types import SimpleNamespace
 
     import torch
@@ -110,8 +112,11 @@ def bare_loop(corpus: str, run: str) -> float:
 
     config, folder = RunFolder(Path(run)).config(), RunFolder(Path(run))
     settings = {key: config["data"][key] for key in ("batch_size", "window", "tokenizer", "lowercase", "min_count")}
-    batches = list(lm.TextDataModule(corpus, val_fraction=0, **settings).train_dataloader())
-    module = lm.LanguageModel.load_from_checkpoint(folder.checkpoints / "best.ckpt", weights_only=True)
+    data = lm.TextDataModule(corpus, val_fraction=0, unit=config["data"]["unit"], **settings)
+    batches = list(data.train_dataloader())[: folder.metrics()["steps"]]
+    module = lm.LanguageModel(**torch.load(folder.checkpoints / "best.ckpt", weights_only=True)["hyper_parameters"])
+    module.start_from_counts(data.corpus.counts)
+    module.learner.load_state_dict(module.network.state_dict())
     precision = config["trainer"]["precision"]
     module._trainer = SimpleNamespace(
         precision=precision, global_step=0, current_epoch=0, global_rank=0, log_every_n_steps=10**9
@@ -120,7 +125,7 @@ def bare_loop(corpus: str, run: str) -> float:
     machine.keep_freed_memory()
     optimizer, start = module.configure_optimizers(), time.perf_counter()
     for step, batch in enumerate(batches):
-        module.progress = step / len(batches)
+        module.progress, module._trainer.global_step = step / len(batches), step
         for group in optimizer.param_groups:
             group["lr"] = group["peak_lr"] * schedule.rate_factor("decay", step, module.progress)
         with torch.autocast("cpu", enabled=precision == "bf16-mixed"):

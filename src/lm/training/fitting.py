@@ -14,6 +14,7 @@ from lightning_fabric.utilities.exceptions import MisconfigurationException
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import TensorBoardLogger
+from pytorch_lightning.profilers import PassThroughProfiler
 from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedException
 
 from lm import machine, signals, terminal
@@ -108,7 +109,8 @@ def fit(
 
 
 def _trainer(arguments: Mapping[str, Any], logger: TensorBoardLogger, callbacks: list[pl.Callback]) -> pl.Trainer:
-    defaults = {"num_sanity_val_steps": 0, "enable_model_summary": False, "log_every_n_steps": 20}
+    defaults: dict[str, Any] = {"num_sanity_val_steps": 0, "enable_model_summary": False, "log_every_n_steps": 20}
+    defaults |= {"profiler": _NoProfiler()}
     fixed = {"logger": logger, "plugins": [AtomicCheckpointIO()], "enable_progress_bar": False}
     if arguments.get("enable_progress_bar") is False:
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
@@ -140,6 +142,13 @@ def _fit(trainer: pl.Trainer, module: LanguageModel, data: TextDataModule, check
 class _Logger(TensorBoardLogger):
     def save(self) -> None:
         """Writes no hparams.yaml: the run has its config."""
+
+
+class _NoProfiler(PassThroughProfiler):
+    """Lightning's own idle profiler runs a generator around each of a step's fifty hooks."""
+
+    def profile(self, action_name: str) -> Any:
+        return contextlib.nullcontext(action_name)
 
 
 class _Process(pl.Callback):

@@ -81,6 +81,12 @@ class LanguageModel(pl.LightningModule):
         self._held_out_state: State | None = None
         self._totals = torch.zeros(3)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_current_fx_name":  # Lightning sets it about 45 times a step, and nn.Module's checks are slow
+            vars(self)[name] = value
+        else:
+            super().__setattr__(name, value)
+
     @property
     def learner(self) -> Network:
         """The network that takes the steps. `network`, which is measured and exported, is it or its average."""

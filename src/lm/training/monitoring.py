@@ -95,16 +95,18 @@ class Samples(pl.Callback):
     """Shows in TensorBoard what the model writes, a few times as it learns."""
 
     _TIMES = 4
+    _LEAST_GAP = 10  # seconds; each time exports the model, which a very short run would feel
 
     def __init__(self, info: model_file.ModelInfo, prompts: Sequence[str]) -> None:
-        self._info, self._prompts, self._shown = info, prompts, 0
+        self._info, self._prompts, self._shown, self._next_at = info, prompts, 0, -math.inf
 
     def on_train_batch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule, *_: Any, **__: Any) -> None:
         module = cast(LanguageModel, pl_module)
         due = int(module.progress * self._TIMES)
         if self._shown < due < self._TIMES and trainer.is_global_zero and isinstance(trainer.logger, TensorBoardLogger):
             self._shown = due
-            if all(parameter.isfinite().all() for parameter in module.parameters()):
+            if time.monotonic() >= self._next_at and all(weight.isfinite().all() for weight in module.parameters()):
+                self._next_at = time.monotonic() + self._LEAST_GAP
                 content = model_file.serialize(to_onnx(module.network), self._info)
                 model = Predictor(*model_file.deserialize(content, threads=1))
                 texts = [model.generate(prompt, seed=0) for prompt in self._prompts]
