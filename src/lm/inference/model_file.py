@@ -77,10 +77,10 @@ def locate(model: str | Path) -> Path:
             raise UserError(f"{path} is a sweep. Give one of its run folders; leaderboard.csv ranks them.")
         if (record := run.record()).get("status") in ("diverged", "pruned"):
             advice = record["error"]
+        elif record and not run.finished:
+            advice = f"To finish it, run: lm resume {files.shown(path)}"
         else:
-            advice = (
-                f"To finish it, run: lm resume {files.shown(path)}" if record and not run.finished else "Give another."
-            )
+            advice = "Give another."
         raise UserError(f"{path} is a folder with no {run.model.name}. {advice}")
     if path.suffix == ".ckpt":
         raise UserError(f"{path} is a checkpoint, not a model file. Give its run folder.")

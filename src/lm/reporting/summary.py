@@ -60,8 +60,8 @@ def show_sweep(board: Leaderboard) -> None:
         if ranking.strategies:
             terminal.say("\nDecoding with the best model, the closest to real text first")
             terminal.show_table(*ranking.strategy_table())
-        best = ranking.best.folder
         if not ranking.outdated:
+            best = ranking.best.folder
             terminal.say(f"\nBest model: {files.shown(best.model if best.model.exists() else best.path)}")
     _show_places(board.folder.path, Leaderboard=board.folder.leaderboard, Report=board.folder.report)
 

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +43,10 @@ class Sweep:
             {o.key_or_group: o for o in self._parser.parse_overrides([*overrides])}.values()
         )
         self._swept = [override.key_or_group for override in self.overrides if override.is_sweep_override()]
+        self._swept_decoding_keys: set[str] = set()
+        for override in self.overrides:
+            if override.key_or_group == "decoding" and override.is_discrete_sweep():
+                self._swept_decoding_keys.update(*map(_decoding_keys, override.sweep_string_iterator()))
         self._cells: dict[str, dict[str, Any]] = self.folder.record().get("cells", {})
         self._format = self.folder.format
         self._current: dict[str, Cell] = {}
@@ -82,15 +85,8 @@ class Sweep:
 
     def _applicable(self, overrides: list[Override]) -> list[Override]:
         """Where strategies are swept, a setting that only some of them take goes to those alone."""
-
-        def keys(name: object) -> set[str]:
-            return {f"decoding.{option}" for option in STRATEGIES.get(str(name), Strategy).options()}
-
-        swept = (
-            o.sweep_string_iterator() for o in self.overrides if o.key_or_group == "decoding" and o.is_sweep_override()
-        )
-        own = next((keys(o.value()) for o in overrides if o.key_or_group == "decoding"), set())
-        of_others = set().union(*map(keys, chain.from_iterable(swept))) - own
+        own = next((_decoding_keys(o.value()) for o in overrides if o.key_or_group == "decoding"), set())
+        of_others = self._swept_decoding_keys - own
         return [override for override in overrides if override.key_or_group not in of_others]
 
     def fail(self, cell: Cell, error: str) -> None:
@@ -151,6 +147,10 @@ class Sweep:
         if failed := [row for row in board.rows if row.name in self._current and row.status in leaderboard.FAILURES]:
             lines = [f"{row.name}: {row.error}" for row in failed]
             raise UserError("\n".join([f"{len(failed)} of {len(self._current)} cells failed.", *lines]))
+
+
+def _decoding_keys(strategy: object) -> set[str]:
+    return {f"decoding.{option}" for option in STRATEGIES.get(str(strategy), Strategy).options()}
 
 
 def _name(values: dict[str, Any], key: str) -> str:

@@ -104,8 +104,8 @@ class LanguageModel(pl.LightningModule):
 
     def require_vocabulary(self, vocabulary: Vocabulary, same_words: bool = True) -> None:
         """Refuse one that is not the module's, as far as that is known."""
-        other_words = self._vocabulary not in (None, files.digest(vocabulary.words))
-        if len(vocabulary) != len(self.proposal) or (same_words and other_words):
+        other_words = same_words and self._vocabulary not in (None, files.digest(vocabulary.words))
+        if len(vocabulary) != len(self.proposal) or other_words:
             raise UserError(
                 f"The data's vocabulary ({len(vocabulary):,} entries) is not the module's ({len(self.proposal):,}). "
                 "Give TextDataModule the text and the settings that the module was made for."
