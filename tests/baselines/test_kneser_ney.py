@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lm.baselines.kneser_ney import log_probabilities
+from lm.inference import ngrams
 from lm.text.building import build_corpus
 from lm.text.spec import CorpusSpec
 from lm.text.vocabulary import END
@@ -73,3 +74,12 @@ def test_it_agrees_with_a_plain_version_where_discounts_are_estimated(book):
 def test_each_distribution_sums_to_one(train, context):
     queries = [flat([context if word == END else [*context, word]]) for word in range(1, 8)]
     assert sum(np.exp(log_probabilities(flat(train), query, 8)[len(context)]) for query in queries) == pytest.approx(1)
+
+
+def test_counting_a_text_in_parts_changes_no_probability(monkeypatch):
+    random = np.random.default_rng(0)
+    train, query = (np.append(random.zipf(1.5, size).clip(max=40) + 1, END) for size in (5000, 300))
+    whole = log_probabilities(train, query, 42)
+    monkeypatch.setattr(ngrams, "_AT_ONCE", 64)
+    monkeypatch.setattr(ngrams, "_SPACING", 8)
+    assert log_probabilities(train, query, 42) == pytest.approx(whole, abs=1e-6)

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from hypothesis import given
@@ -40,10 +41,10 @@ def test_a_transformer_block_sees_its_window_and_no_further():
 @pytest.mark.parametrize("core", ["transformer", Gated, Convolution, nn.GRU])
 def test_any_core_runs_in_onnx_runtime_as_in_torch_and_names_no_source_file(core):
     stacked = network(core, layers=2)
-    graph, ids = to_onnx(stacked), torch.randint(1, 30, (600, 1))
-    assert b".py" not in graph.SerializeToString()
+    content, ids = to_onnx(stacked), torch.randint(1, 30, (600, 1))
+    assert b".py" not in content
     expected = stacked.log_probabilities(stacked(ids)[0][-1]).detach()[:, 1:]
-    for model, tolerance in ((graph.SerializeToString(), 1e-4), (to_int8(graph).SerializeToString(), 0.02)):
+    for model, tolerance in ((content, 1e-4), (to_int8(onnx.load_from_string(content)).SerializeToString(), 0.02)):
         engine = pickle.loads(pickle.dumps(Engine(model)))
         np.testing.assert_allclose(engine.read(ids.ravel().tolist()).log_probabilities[:, 1:], expected, atol=tolerance)
 

@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,10 @@ from torch import nn
 from torch.nn import functional
 
 from lm.inference.engine import Engine
+from lm.models.candidates import draw
 from lm.models.cores import SHIPPED
 from lm.models.export import to_onnx
-from lm.models.loss import FusedCrossEntropy, draw_candidates, summed_loss
+from lm.models.loss import FusedCrossEntropy, LossSettings, SampledLoss
 from lm.models.network import ModelSettings, Network
 from lm.models.noise import Noise
 from lm.text.vocabulary import PAD
@@ -35,7 +38,7 @@ def _seeded():
 )
 def test_onnx_runtime_and_torch_agree_at_any_batch_size_and_length(batch, length, layers, tied, init, core):
     network = small(SHIPPED[core], layers=layers, tie_weights=tied, init=init)
-    engine = Engine(to_onnx(network).SerializeToString())
+    engine = Engine(to_onnx(network))
     state, own_state = None, engine.fresh_state(batch)
     for ids in torch.randint(1, 30, (2, length, batch)):
         features, state = network(ids, state)
@@ -72,11 +75,32 @@ def test_candidates_hold_the_targets_and_estimate_the_denominator_without_bias()
     proposal, terms, targets = torch.rand(300) + 0.2, torch.rand(300), torch.tensor([7, 7, 250])
     estimates = []
     for step in range(800):
-        words, log_chances = draw_candidates(targets, proposal, 40, Noise(step))
-        assert {7, 250} <= set(words.tolist())
+        words, log_chances, places = draw(targets, proposal, 40, Noise(step))
+        assert words[places[targets]].tolist() == targets.tolist()
         assert len(set(words.tolist())) == 40
         estimates.append((terms[words] / log_chances.exp()).sum())
     assert torch.stack(estimates).mean().item() == pytest.approx(terms.sum().item(), rel=0.02)
+
+
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("count", [None, 40])
+def test_looking_up_a_steps_words_once_changes_no_gradient(tied, count):
+    network = Network(200, ModelSettings(embedding_size=8, hidden_size=12, tie_weights=tied))
+    network.add_affixes(torch.randint(9, (200, 3)))
+    ids, results = torch.randint(1, 200, (7, 4)), []
+    candidates = count and draw(ids.flatten(), torch.ones(200), count, Noise(0))
+    for scope in (contextlib.nullcontext(), network.holding(candidates)):
+        with scope:
+            features = network(ids[:-1], noise=(noise := Noise(1)))[0].flatten(0, 1)
+            loss = SampledLoss(200, LossSettings())(network, features, ids[1:].flatten(), candidates, noise)
+        results.append((loss, torch.autograd.grad(loss, list(network.parameters()))))
+    torch.testing.assert_close(*results)
+
+
+def test_the_negatives_grow_as_a_run_goes_on_until_all_words_are_scored():
+    loss, ids = SampledLoss(900, LossSettings(negatives=100)), torch.arange(3, 50)
+    early, middle, late = (loss.candidates(ids, 48, progress, Noise(0)) for progress in (0.1, 0.6, 0.9))
+    assert (len(early.words), len(middle.words), late) == (164, 364, None)
 
 
 def test_sparse_and_dense_gradients_train_the_same_weights():
@@ -92,8 +116,10 @@ def test_sparse_and_dense_gradients_train_the_same_weights():
         for step in range(20):
             ids, noise = torch.randint(1, 200, (7, 4)), Noise(step)
             optimizer.zero_grad()
-            features = network(ids[:-1], noise=noise)[0].flatten(0, 1)
-            summed_loss(network, features, ids[1:].flatten(), torch.ones(200), 50, noise).backward()
+            candidates = draw(ids.flatten(), torch.ones(200), 50, noise)
+            with network.holding(candidates):
+                features = network(ids[:-1], noise=noise)[0].flatten(0, 1)
+                SampledLoss(200, LossSettings())(network, features, ids[1:].flatten(), candidates, noise).backward()
             assert network.embedding.weight.grad.is_sparse == sparse
             optimizer.step()
         results.append(network.state_dict())

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from support import quiet_trainer
 
 import lm
-from lm.models.loss import summed_loss
 from lm.models.noise import Noise
 from lm.text.vocabulary import END, PAD
 from lm.training.batches import LAYOUTS, HeldOutBatches, Share, features_of
@@ -28,15 +27,20 @@ def targets_of(batches):
     return Counter(token for batch in batches for token in batch.targets.tolist() if token != PAD)
 
 
+@given(texts, st.sampled_from(list(LAYOUTS)), st.integers(1, 9), st.integers(1, 30))
+def test_a_batch_knows_how_many_different_words_it_holds(ids, layout, batch_size, length):
+    batches = epoch(layout, ids, batch_size, length)
+    for batch in (batches[index] for index in range(len(batches))):
+        assert batch.different == len({PAD, *batch.inputs.flatten().tolist(), *batch.targets.tolist()})
+
+
 def test_prefixes_and_sentences_give_the_same_loss_and_gradients():
     data, results = lm.TextDataModule(tokenizer="nltk"), []
     module = lm.LanguageModel(len(data.vocabulary), 8, 12, layers=2, dropout=0)
     for layout in ("prefixes", "sentences"):
         (batch,) = epoch(layout, data.corpus.train, 10_000, 128)
         features = features_of(module.network, batch, None)[0]
-        loss = (
-            summed_loss(module.network, features, batch.targets, module.loss.proposal, None, Noise(0)) / batch.divisor
-        )
+        loss = module.loss(module.network, features, batch.targets, None, Noise(0)) / batch.divisor
         results.append((loss, torch.autograd.grad(loss, list(module.parameters()))))
     torch.testing.assert_close(*results)
 

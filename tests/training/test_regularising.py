@@ -11,7 +11,7 @@ from torch import nn
 import lm
 from lm.config import planning
 from lm.config.composing import as_begun, compose_run
-from lm.models.loss import exact_totals, summed_loss
+from lm.models.loss import LossSettings, SampledLoss, exact_totals
 from lm.models.noise import Noise
 from lm.storage import migrations
 from lm.text.corpus_cache import prepare_corpus
@@ -81,7 +81,7 @@ def test_each_kind_of_noise_acts_alone_and_only_in_training(key):
     ids = torch.randint(1, 30, (6, 4), generator=torch.Generator().manual_seed(0))
     plain, noisy = (lm.LanguageModel(30, 7, 11, dropout=0, **{key: rate}).network for rate in (0.0, 0.5))
     losses = [
-        summed_loss(each, each(ids, noise=Noise(0))[0].flatten(0, 1), ids.flatten(), torch.ones(30), None, Noise(0))
+        SampledLoss(30, LossSettings())(each, each(ids, noise=Noise(0))[0].flatten(0, 1), ids.flatten(), None, Noise(0))
         for each in (plain, noisy)
     ]
     assert losses[0] != losses[1]

@@ -24,20 +24,20 @@ _SGD_RATE, _SGD_CLIP = 10.0, 0.25
 # Interpolated, on a logarithmic scale, between these numbers of training tokens.
 _TOKENS = [10_000, 35_000, 250_000, 1_000_000, 10_000_000]
 _BY_SIZE: Rules = {
-    "model.embedding_size": [96, 96, 128, 160, 256],
+    "model.embedding_size": [96, 96, 128, 160, 192],
     "model.hidden_size": [224, 256, 320, 384, 448],
     "model.dropout": [0.28, 0.25, 0.14, 0.07, 0.01],
     "model.input_noise, times dropout": [2.8, 2.8, 2.5, 2.5, 2.5],
     "model.input_dropout, times dropout": [0] * 5,
     "model.word_dropout, times dropout": [0] * 5,
-    "loss.negatives": [128] * 5,
+    "loss.negatives": [64, 64, 128, 192, 320],
     "loss.activation_penalty": [3, 3, 2, 1, 0],
     "optimizer.lr": [0.01, 0.01, 0.009, 0.007, 0.004],
     "optimizer.weight_decay": [0.3, 0.3, 0.25, 0.16, 0.04],
     "optimizer.embedding_lr_scale": [1.5] * 5,
     "optimizer.rare_word_decay": [0.6, 0.6, 0.6, 0.6, 0],
     "optimizer.averaging": [0.2, 0.2, 0.15, 0.1, 0],
-    "trainer.max_epochs": [28, 24, 8, 4, 2],
+    "trainer.max_epochs": [28, 24, 7, 4, 2],
     "data.window": [16, 16, 32, 32, 32],
     "share of those epochs with padding": [1, 1, 0.9, 0.8, 0.7],
     "tokens a step": [512, 768, 1280, 1536, 1536],
@@ -106,7 +106,9 @@ def choices(facts: Facts, given: Mapping[str, Any], rules: Rules | None = None) 
         "data.layout": layout,
         "data.batch_size": batch_size,
         "data.window": window,
-        "loss.negatives": round(sized["loss.negatives"]) if facts.accelerator == "cpu" else None,  # a GPU scores all
+        "loss.negatives": 32 * round(sized["loss.negatives"] / 32)
+        if facts.accelerator == "cpu"
+        else None,  # a GPU scores all
         "optimizer.embedding_decay_scale": _rounded(decay_scale),
         "trainer.max_epochs": usual_epochs,
         "trainer.accelerator": facts.accelerator,

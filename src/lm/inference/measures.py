@@ -102,12 +102,13 @@ def _hashes(tokens: Ids, size: int) -> NDArray[np.int64]:
 
 
 def _found_in(grams: NDArray[np.int64], train: Ids) -> NDArray[np.bool_]:
-    words, found = words_of(train[train != END]), np.zeros(grams.shape, bool)
-    maybe = np.zeros(1 << 18, bool)  # rules out nearly all of the training text at one look-up each
-    maybe[grams >> 46] = True
-    for start in range(0, len(words) - _COPY + 1, _CHUNK):
-        seen = _hashes(words[start : start + _CHUNK + _COPY - 1], _COPY)
-        found |= np.isin(grams, seen[maybe[seen >> 46]])
+    found, maybe = np.zeros(grams.shape, bool), np.zeros(1 << 18, bool)
+    maybe[grams >> 46] = True  # rules out nearly all of the training text at one look-up each
+    words = train[:0]
+    for part in np.split(train, range(_CHUNK, len(train), _CHUNK)):
+        if len(words := np.concatenate([words[1 - _COPY :], words_of(part[part != END])])) >= _COPY:
+            seen = _hashes(words, _COPY)
+            found |= np.isin(grams, seen[maybe[seen >> 46]])
     return found
 
 

@@ -52,12 +52,18 @@ def metadata(info: ModelInfo) -> str:
     return json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
 
 
-def serialize(graph: "onnx.ModelProto", info: ModelInfo) -> bytes:
-    del graph.metadata_props[:]
-    graph.metadata_props.add(key="lm", value=metadata(info))
-    graph.metadata_props.add(key="crc32", value="0" * _CHECKSUM_LENGTH)  # serialised last, so it ends the file
-    body: bytes = graph.SerializeToString()[:-_CHECKSUM_LENGTH]
-    return body + _checksum(body)
+def serialize(graph: "onnx.ModelProto | bytes", info: ModelInfo) -> bytes:
+    """`graph` may be serialised already, without metadata. Protocol buffers that are joined read as one."""
+    from onnx import ModelProto
+
+    if not isinstance(graph, bytes):
+        del graph.metadata_props[:]
+        graph = graph.SerializeToString()
+    ending = ModelProto()
+    ending.metadata_props.add(key="lm", value=metadata(info))
+    ending.metadata_props.add(key="crc32", value="0" * _CHECKSUM_LENGTH)  # so that it ends the file
+    body = graph, ending.SerializeToString()[:-_CHECKSUM_LENGTH]
+    return b"".join([*body, _checksum(*body)])
 
 
 def deserialize(content: bytes, name: object = "The model", threads: int | None = None) -> tuple[Engine, ModelInfo]:
@@ -123,5 +129,8 @@ def embeddings(model: str | Path) -> tuple[np.ndarray, ModelInfo]:
     return weights_of(graph)["embedding"], info
 
 
-def _checksum(body: bytes | memoryview) -> bytes:
-    return b"%08x" % zlib.crc32(body)
+def _checksum(*parts: bytes | memoryview) -> bytes:
+    value = 0
+    for part in parts:
+        value = zlib.crc32(part, value)
+    return b"%08x" % value

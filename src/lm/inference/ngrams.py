@@ -5,6 +5,7 @@ number is its key's place in sorted order, so the n-grams of one context lie tog
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 from lm.text.vocabulary import PAD, Ids, sequence_bounds
 
 Shares = NDArray[np.float64]
+
+_AT_ONCE, _SPACING = 1 << 19, 1 << 8  # places in one part of a large text; places between those that plan the parts
 
 
 class Level(NamedTuple):
@@ -32,20 +35,22 @@ class Level(NamedTuple):
 
 def levels(train: Ids, entries: int, order: int) -> Iterator[Level]:
     """One at a time, so that a large text needs the memory of only one."""
-    text, depth = _marked(train, order)
-    keys, numbers, _ = _numbered(np.zeros(len(text), np.int32), text, entries, depth >= 0)
+    text, depth = _marked(train.astype(np.min_scalar_type(entries)), order)
+    del train
+    keys, numbers = np.arange(-1, entries), text.astype(np.int32) + 1
     contexts = 1
     for n in range(1, order + 1):
         # An n-gram counts once for each different token before it, unless nothing can come before it.
-        counted, longer = depth >= max(n - 1, 1), (keys, numbers)
+        longer, is_first = (keys, numbers), np.True_
         if n < order:
-            *longer, is_first = _numbered(np.roll(numbers, 1), text, entries, depth >= n)  # type: ignore[assignment]
-            counted &= is_first | (depth == n - 1)
-        counts = np.zeros(len(keys), np.int32)
-        np.add.at(counts, numbers[counted], np.int32(1))
-        del numbers, counted
+            *longer, is_first = _numbered(numbers, text, entries, depth >= n)  # type: ignore[assignment]
+        counted = (depth == n - 1) & (n > 1) | (depth >= n) & is_first
+        counts = np.zeros(len(keys), np.float32)
+        np.add.at(counts, numbers[counted], np.float32(1))
+        del numbers, counted, is_first
         yield _level(entries, keys, counts, contexts)
         contexts, (keys, numbers) = len(keys), longer  # noqa: F841
+        del counts, longer
 
 
 def probabilities(trained: Iterable[Level], query: Ids, base: Shares | float, instead: Ids | None = None) -> Shares:
@@ -75,37 +80,42 @@ def _marked(ids: Ids, deepest: int) -> tuple[Ids, NDArray[np.int8]]:
 
 
 def _numbered(
-    contexts: Ids, tokens: Ids, entries: int, valid: NDArray[np.bool_]
+    shorter: Ids, tokens: Ids, entries: int, valid: NDArray[np.bool_]
 ) -> tuple[NDArray[np.int64], Ids, NDArray[np.bool_]]:
-    """The different keys, each place's number, and one place for each key. Places that are not valid share -1."""
-    keys = contexts.astype(np.int64)
-    keys *= entries
-    keys += tokens
-    keys[~valid] = -1
-    del contexts
-    order = keys.argsort().astype(np.int32)
-    keys.sort()
-    is_new = np.concatenate([[True], keys[1:] != keys[:-1]])
-    keys = keys[is_new]
-    numbers, is_first = np.empty(len(tokens), np.int32), np.zeros(len(tokens), bool)
-    numbers[order] = is_new.cumsum(dtype=np.int32) - 1
-    is_first[order[is_new]] = True
-    return keys, numbers, is_first
+    """The different keys, each place's number, and one place for each key. Places that are not valid share -1.
+
+    `shorter` has the numbers of the n-grams with one token less, so each is the context of the next place.
+    """
+    numbers, is_first = np.zeros(len(tokens), np.int32), np.zeros(len(tokens), bool)
+    found, done = np.empty(len(tokens) + 1, np.int64), 1  # what is never filled takes no memory
+    found[0] = -1
+    # Keys are in the order of their contexts, so a large text can be sorted a part at a time.
+    edges = np.sort(shorter[::_SPACING])[_AT_ONCE // _SPACING :: _AT_ONCE // _SPACING]
+    for low, high in pairwise([0, *np.unique(edges).tolist(), 2**31 - 1]):
+        places = 1 + np.flatnonzero(valid[1:] & (shorter[:-1] >= low) & (shorter[:-1] < high))
+        keys = shorter[places - 1].astype(np.int64) * entries + tokens[places]
+        order = keys.argsort()
+        keys, places = keys[order], places[order]
+        is_new = np.diff(keys, prepend=-1) > 0
+        numbers[places], is_first[places[is_new]] = is_new.cumsum(dtype=np.int32) + (done - 1), True
+        keys = keys[is_new]
+        found[done : (done := done + len(keys))] = keys
+    return found[:done], numbers, is_first
 
 
-def _level(entries: int, keys: NDArray[np.int64], counts: Ids, contexts: int) -> Level:
+def _level(entries: int, keys: NDArray[np.int64], counts: NDArray[np.float32], contexts: int) -> Level:
+    """Uses up `counts`."""
     capped = np.minimum(counts, 5).astype(np.int8)
-    taken = _discounts(np.array([np.count_nonzero(capped == n) for n in range(5)])).astype(np.float32)[
-        np.minimum(capped, 3)
-    ]
-    owners = np.floor_divide(keys, entries, out=np.empty(len(keys), np.int32), casting="unsafe").clip(0)
-    totals, freed = np.zeros(contexts, np.float32), np.zeros(contexts, np.float32)
-    np.add.at(totals, owners, kept := counts.astype(np.float32))
-    np.add.at(freed, owners, taken)
-    freed[totals == 0] = totals[totals == 0] = 1
-    kept -= taken
-    kept /= totals[owners]
-    return Level(entries, keys, kept, freed / totals)
+    discounts = _discounts(np.array([np.count_nonzero(capped == n) for n in range(5)])).astype(np.float32)
+    freed = np.ones(contexts, np.float32)
+    cuts = np.searchsorted(keys, keys[_AT_ONCE::_AT_ONCE] // entries * entries).tolist()  # between contexts
+    for part in starmap(slice, pairwise([1, *cuts, len(keys)])):
+        owners, taken = keys[part] // entries, discounts[np.minimum(capped[part], 3)]
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        totals = np.add.reduceat(counts[part], starts)
+        freed[owners[starts]] = np.where(totals > 0, np.add.reduceat(taken, starts) / totals.clip(1), 1)
+        counts[part] = (counts[part] - taken) / np.repeat(totals.clip(1), np.diff(starts, append=len(owners)))
+    return Level(entries, keys, counts, freed)
 
 
 def _discounts(having: Ids) -> Shares:

@@ -39,12 +39,11 @@ class Affixes(nn.Module):
         self.register_buffer("of_words", of_words.clone())
         self.weight = nn.Parameter(torch.zeros(int(of_words.max()) + 1, size))
 
-    def forward(self, words: Tensor, sparse: bool) -> Tensor:
-        return functional.embedding(self.of_words[words], self.weight, padding_idx=0, sparse=sparse).sum(dim=-2)
-
-    def of_all(self) -> Tensor:
-        """Without a copy of the table for each affix of a word."""
-        return functional.embedding_bag(self.of_words, self.weight, mode="sum", padding_idx=0)
+    def forward(self, words: Tensor | None = None, sparse: bool = False) -> Tensor:
+        """The sum for each of these words, or of all."""
+        own = self.of_words if words is None else self.of_words.index_select(0, words.flatten())
+        sums = functional.embedding_bag(own, self.weight, mode="sum", sparse=sparse, padding_idx=0)
+        return sums if words is None else sums.view(*words.shape, -1)
 
     def rarity(self, of_words: Tensor) -> Tensor:
         """From the words' own, which go as the inverse root of their counts."""

@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
-import onnx
 import torch
 from onnx import TensorProto
 
 from lm.errors import UserError, refusing
 from lm.inference.engine import Engine
+from lm.machine import release_memory
 from lm.models.graph import Graph
 from lm.models.network import Network
 from lm.models.recurrent import GRU, LSTM, RNN, Fused
@@ -26,7 +26,7 @@ _TRIALS = [(1, 1), (7, 2), (1, 2), (70, 1)]  # (time, batch); the state goes on 
 _TOLERANCE = 0.01  # nats, in the mean; rounding gives a thousandth of that
 
 
-def to_onnx(network: Network) -> onnx.ModelProto:
+def to_onnx(network: Network) -> bytes:
     with torch.autocast("cpu", enabled=False), torch.random.fork_rng(devices=[]):
         tables = {id(table): table for table in network.parameter_groups().tables if table.is_cpu}  # only read
         network = copy.deepcopy(network, tables).cpu().eval()
@@ -43,7 +43,7 @@ def is_native(network: Network) -> bool:
 
 
 @torch.no_grad()
-def _graph(network: Network, stepwise: bool) -> onnx.ModelProto:
+def _graph(network: Network, stepwise: bool) -> bytes:
     graph, size = Graph(), network.settings.hidden_size
     graph.output("log_probabilities", TensorProto.FLOAT, "count", len(network.output_bias))
     graph.output("features", TensorProto.FLOAT, "steps", size)
@@ -77,7 +77,7 @@ def _graph(network: Network, stepwise: bool) -> onnx.ModelProto:
         x = graph.node("Gemm", x, *weights, transB=1)
     logits = graph.node("Gemm", x, table, graph.constant("output_bias", network.output_bias), transB=1)
     graph.node("LogSoftmax", logits, name="log_probabilities", axis=1)
-    return graph.model()
+    return graph.serialized()
 
 
 def _add_recurrent(graph: Graph, layers: Sequence[Fused], x: str) -> str:
@@ -101,8 +101,10 @@ def _add_recurrent(graph: Graph, layers: Sequence[Fused], x: str) -> str:
 
 
 @torch.no_grad()
-def _verified(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
-    engine, generator = Engine(model.SerializeToString(), threads=1), torch.Generator().manual_seed(0)
+def _verified(content: bytes, network: Network) -> bytes:
+    release_memory()
+    engine, generator = Engine(content, threads=1), torch.Generator().manual_seed(0)
+    release_memory()
     state, own_state, rows = None, engine.fresh_state(), 0
     for time, batch in _TRIALS:
         if batch != rows:
@@ -117,4 +119,4 @@ def _verified(model: onnx.ModelProto, network: Network) -> onnx.ModelProto:
                 f"A model file would not predict as this network does (by {gap:.2g} nats), so none is written. "
                 "Keep your own computation inside a core, free of branches on a tensor's values."
             )
-    return model
+    return content

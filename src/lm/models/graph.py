@@ -39,11 +39,12 @@ class Graph:
         self.outputs.append(helper.make_tensor_value_info(name, kind, shape))
         return name
 
-    def model(self) -> onnx.ModelProto:
+    def serialized(self) -> bytes:
         """Uses up the constants, so that each is in memory once."""
         graph = helper.make_graph(self.nodes, "lm", self.inputs, self.outputs)
         opsets = [helper.make_opsetid("", self.opset)]
         model = helper.make_model(graph, producer_name="lm", opset_imports=opsets, ir_version=_IR_VERSION)
         for name in list(self.constants):
             model.graph.initializer.append(self.constants.pop(name))
-        return model
+        content: bytes = model.SerializeToString()
+        return content

@@ -1,12 +1,14 @@
 """The training loss: cross-entropy over a sample of the vocabulary, fused with the output layer."""
 
 import math
+from bisect import bisect
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lm.models.candidates import Candidates, draw
 from lm.models.forms import split
 from lm.models.network import Network
 from lm.models.noise import Noise
@@ -16,19 +18,19 @@ from lm.text.vocabulary import END, PAD
 
 _LOGITS_ON_CPU, _LOGITS_ON_GPU = 1 << 21, 1 << 26  # at once: few enough for the cache; many enough to fill the device
 
-# The sampled softmax overrates rare words a little; more candidates near the end correct that cheaply.
-_FINAL_SHARE, _FINAL_CANDIDATES = 0.1, 3
+# The sampled softmax overrates rare words. Late steps can undo that, so the negatives triple at these shares of a run.
+_TRIPLING_AT = (0.5, 0.85)
 
 
 class LossSettings(Section):
     """The `loss` keys."""
 
-    negatives: Count | None = 256  # a step scores this many words more than it has targets; None scores all
+    negatives: Count | None = 256  # a step scores this many words besides its batch's, at first; None scores all
     activation_penalty: NotNegative = 0.0  # on the mean squared feature (Merity, McCann and Socher 2017)
 
 
 class SampledLoss(nn.Module):
-    proposal: Tensor  # how readily each word is drawn as a negative
+    proposal: Tensor  # the root of each word's count
     excess: Tensor  # added to the logits in training alone, so that the network learns the frequencies of new text
 
     def __init__(self, entries: int, settings: LossSettings) -> None:
@@ -45,15 +47,28 @@ class SampledLoss(nn.Module):
         """One for a typical word, and larger for a rarer one."""
         return (self.proposal.log().mean() - self.proposal.log()).exp()
 
+    def candidates(self, ids: Tensor, different: int, progress: float, noise: Noise) -> Candidates | None:
+        """For a batch with these `ids`, of that many words, at this share of the schedule. None means all words."""
+        if not self.settings.negatives:
+            return None
+        negatives = self.settings.negatives * 3 ** bisect(_TRIPLING_AT, progress)
+        count = negatives + 64 * math.ceil(different / 64)  # few shapes
+        readiness = self.proposal * self.proposal.sqrt()  # the power of 3/4, as in Mikolov et al. (2013)
+        return draw(split(ids)[0], readiness, count, noise) if count < len(readiness) - 1 else None
+
     def forward(
-        self, network: Network, features: Tensor, targets: Tensor, distinct: float, progress: float, noise: Noise
+        self, network: Network, features: Tensor, targets: Tensor, candidates: Candidates | None, noise: Noise
     ) -> Tensor:
-        """The summed cross-entropy of at most `distinct` different targets, at this share of the schedule."""
-        candidates = self.settings.negatives and self.settings.negatives + 64 * math.ceil(distinct / 64)  # few shapes
-        if candidates and progress > 1 - _FINAL_SHARE:
-            candidates *= _FINAL_CANDIDATES
-        words = split(targets)[0] if network.forms else targets
-        loss = summed_loss(network, features, words, self.proposal, candidates, noise, self.excess)
+        """The summed cross-entropy of `targets` (N,) after `features` (N, H)."""
+        bias, words = network.output_bias + self.excess, split(targets)[0]
+        counted, scored = words != PAD, candidates.words if candidates else None
+        if candidates:
+            bias = bias.index_select(0, candidates.words) - candidates.log_chances
+            words = candidates.places.index_select(0, words)
+        dtype = compute_dtype(features.device)
+        projected = noise.drop(network.project(features), network.settings.projection_dropout)
+        inputs = (tensor.to(dtype) for tensor in (projected, network.output_weights(scored), bias))
+        loss: Tensor = FusedCrossEntropy.apply(*inputs, words, counted)  # type: ignore[no-untyped-call]
         return loss + network.forms.summed_loss(features, targets) if network.forms else loss
 
     def penalty(self, features: Tensor) -> Tensor | float:
@@ -72,7 +87,8 @@ class FusedCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, targets: Tensor, counted: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
-            delta = torch.addmm(bias, features, weight.T).softmax(dim=1)
+            delta = torch.addmm(bias, features, weight.T)
+            torch.softmax(delta, dim=1, out=delta)
             places = torch.arange(len(targets), device=targets.device), targets
             own = delta[places]
             delta[places] = own - 1  # on a CPU, scatter_ would copy the whole of a bf16 matrix to fp32 and back
@@ -88,41 +104,6 @@ class FusedCrossEntropy(torch.autograd.Function):
         return *(saved * gradient[0] for saved in ctx.saved_tensors), None, None
 
 
-def draw_candidates(targets: Tensor, proposal: Tensor, count: int, noise: Noise) -> tuple[Tensor, Tensor]:
-    """`count` different words that include all of `targets`, and the log of each one's chance to be among them.
-
-    Priority sampling (Duffield, Lund and Thorup 2007): dividing by those chances makes the softmax's
-    denominator unbiased, and the fixed count keeps shapes constant and the device busy.
-    """
-    keys = (noise.uniform(proposal) / proposal).index_fill_(0, targets, -1.0)
-    keys, words = keys.topk(count + 1, largest=False)
-    keys, words, threshold = keys[:-1], words[:-1], keys[-1]
-    return words, torch.where(keys < 0, 0.0, (proposal[words] * threshold).clamp(max=1).log())
-
-
-def summed_loss(
-    network: Network,
-    features: Tensor,
-    targets: Tensor,
-    proposal: Tensor,
-    candidates: int | None,
-    noise: Noise,
-    excess: Tensor | float = 0.0,
-) -> Tensor:
-    """The loss of `targets` (N,) after `features` (N, H), among that many candidates or all words."""
-    bias, counted, words = network.output_bias + excess, targets != PAD, None
-    if candidates is not None and candidates < len(bias) - 1:
-        words, log_chances = draw_candidates(targets, proposal, candidates, noise)
-        bias = bias.index_select(0, words) - log_chances
-        places = torch.arange(candidates, device=words.device)
-        targets = words.new_empty(len(proposal)).index_copy_(0, words, places)[targets]
-    dtype = compute_dtype(features.device)
-    features = noise.drop(network.project(features), network.settings.projection_dropout)
-    inputs = (tensor.to(dtype) for tensor in (features, network.output_weights(words), bias))
-    loss: Tensor = FusedCrossEntropy.apply(*inputs, targets, counted)  # type: ignore[no-untyped-call]
-    return loss
-
-
 def exact_totals(network: Network, features: Tensor, targets: Tensor) -> Tensor:
     """Under the full softmax: the summed loss, the right first guesses, the targets and the forms' summed loss."""
     totals = torch.zeros(4, device=features.device)
@@ -134,7 +115,8 @@ def exact_totals(network: Network, features: Tensor, targets: Tensor) -> Tensor:
     for chunk, wanted in zip(network.project(features).split(rows), targets.split(rows), strict=True):
         logits = functional.linear(chunk, weight, bias).float()
         own = logits.gather(1, wanted[:, None])[:, 0]
-        totals[0] += functional.cross_entropy(logits, wanted, ignore_index=PAD, reduction="sum")
         totals[1] += ((own >= logits[:, END:].amax(dim=1)) & (wanted >= END)).sum()
+        torch.log_softmax(logits, dim=1, out=logits)
+        totals[0] += functional.nll_loss(logits, wanted, ignore_index=PAD, reduction="sum")
     totals[2] = (targets != PAD).sum()
     return totals

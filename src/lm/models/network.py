@@ -1,6 +1,7 @@
 """The language model. Shapes: T time steps, B rows, E embedding size, H hidden size, V vocabulary."""
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Literal, NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from lm.models import cores, forms
 from lm.models.affixes import Affixes
+from lm.models.candidates import Candidates
 from lm.models.noise import Noise
 from lm.models.recurrent import LSTM
 from lm.models.state import CoreState, State, mapped
@@ -62,6 +64,7 @@ class Network(nn.Module):
         self.forms: forms.Forms | None = None
         self.affixes: Affixes | None = None
         self.input_scale = 1.0
+        self._held: tuple[Candidates | None, Tensor] | None = None
         with torch.no_grad():
             if settings.init != "torch":
                 self.input_scale = 4.0  # embeddings small enough to score with are too faint as inputs
@@ -85,10 +88,24 @@ class Network(nn.Module):
 
     def embeddings(self, words: Tensor | None = None) -> Tensor:
         """Of these words, or of all."""
+        if self._held:
+            candidates, rows = self._held
+            if words is None or (candidates and words is candidates.words):
+                return rows
+            return functional.embedding(candidates.places.take(words) if candidates else words, rows)
         if words is None:
-            return self.affixes.of_all().add_(self.embedding.weight) if self.affixes else self.embedding.weight
+            return self.affixes().add_(self.embedding.weight) if self.affixes else self.embedding.weight
         own = functional.embedding(words, self.embedding.weight, sparse=self.sparse)
         return own + self.affixes(words, self.sparse) if self.affixes else own
+
+    @contextmanager
+    def holding(self, candidates: Candidates | None) -> Iterator[None]:
+        """Look up these words, or all, once for a whole step, so that each word table gets one small gradient."""
+        self._held = candidates, self.embeddings(candidates.words if candidates else None)
+        try:
+            yield
+        finally:
+            self._held = None
 
     def output_weights(self, words: Tensor | None = None) -> Tensor:
         if self.head_weight is None:

@@ -47,7 +47,9 @@ def run(request: Request, folder: RunFolder, context: Context) -> None:
         if continuing.is_worse(figures):
             corpus, kept = continuing.keep_start(start, corpus, folder)
             figures |= kept
+    release_memory()
     figures |= _generate(corpus, prompts, settings.seed, fit.history, folder)
+    release_memory()
     folder.update(error=fit.divergence and str(fit.divergence))  # the report shows it
     publishing.publish(folder, figures, context, report=settings.report, loggers=loggers)
     if fit.divergence:

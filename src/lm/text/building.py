@@ -2,7 +2,6 @@
 
 import html
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from lm.text.masking import without_private
 from lm.text.orthography import Orthography
 from lm.text.reading import TextSource
 from lm.text.spec import CorpusSpec
+from lm.text.texts import Texts
 from lm.text.tokenizing import Tokenizer
 from lm.text.units import Unit, detect_unit, sequences
 from lm.text.vocabulary import UNKNOWN, Ids, Unknown, sequence_bounds, tally, words_of
@@ -44,6 +44,7 @@ def build_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
     unit = earlier.unit(unit, spec.unit != "auto", lines) if earlier else unit
     spelled, texts = table.add(text for file in lines for text in sequences(file, unit, tokenizer.is_open))
     del lines
+    release_memory()
     if not texts:
         raise UserError(f"{sources['train'][0].name} holds no words. Give a file with text in it.")
     if spec.column is not None and all(source.column is None for source in sources["train"]):
@@ -58,7 +59,7 @@ def build_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
     folded, plain = table.folded(), table.plain()
     copies = first_copies(folded[spelled])
     if spec.copies == "near" and (extra := surplus(copies)).any():
-        spelled, texts = spelled[~_by_token(extra, spelled)], list(compress(texts, ~extra))
+        spelled, texts = spelled[~_by_token(extra, spelled)], texts.where(~extra)
         copies = first_copies(folded[spelled])
         notes.append(
             f"Set aside {counted(int(extra.sum()), unit)} of text that is there twice; data.copies=exact keeps them."
@@ -94,7 +95,7 @@ def build_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
     if out.any():
         held["val"] = [spelled[out]]
         overlap["val"] = _overlap(spelled, near, split.held_out)
-        val_text = ("\n" if unit == "line" else "\n\n").join(compress(texts, split.held_out)) + "\n"
+        val_text = ("\n" if unit == "line" else "\n\n").join(texts.where(split.held_out)) + "\n"
 
     for role in overlap:
         if earlier:
@@ -169,7 +170,7 @@ class _Split(NamedTuple):
     groups: Ids | None  # each sequence's first near copy, where there are enough of them to matter
 
 
-def _split(spec: CorpusSpec, words: Ids, texts: list[str], copies: Ids, near: Ids) -> _Split:
+def _split(spec: CorpusSpec, words: Ids, texts: Texts, copies: Ids, near: Ids) -> _Split:
     fraction, lengths, is_sorted = (
         _val_fraction(spec, words, copies),
         sequence_bounds(words)[1],

@@ -32,9 +32,10 @@ class _Words(NamedTuple):
 def first_copies(ids: Ids) -> Ids:
     """For each sequence, the index of the first one with the same tokens."""
     starts, lengths = sequence_bounds(ids)
-    first: dict[bytes, int] = {}
-    bounds = enumerate(zip(starts.tolist(), (starts + lengths).tolist(), strict=True))
-    return np.fromiter((first.setdefault(ids[start:end].tobytes(), i) for i, (start, end) in bounds), np.int64)
+    content, ends = ids.data, starts + lengths
+    keys = np.fromiter((hash(content[a:b].tobytes()) for a, b in zip(starts.data, ends.data, strict=True)), np.int64)
+    _, first, key = np.unique(keys, return_index=True, return_inverse=True)
+    return first[key]
 
 
 def surplus(copies: Ids) -> Marks:
@@ -129,9 +130,10 @@ def _sources_by_words(text: _Words) -> Ids:
     starts = (stops - sizes)[sizes > 0]
     pairs = _hashes(np.append(np.int32(0), words), 2)
     pairs[starts] = _hashes(words[starts], 1)
+    pairs = np.add.reduceat(pairs, starts)
     enough = (2 * sizes > typed)[sizes > 0]
     whole = np.flatnonzero(sizes > 0)[enough]
-    same = whole[_first_windows(np.add.reduceat(pairs, starts)[enough], 1)]
+    same = whole[_first_windows(pairs[enough], 1)]
     telling = (np.add.reduceat(weights[words], starts)[enough] >= 1) | (np.bincount(same)[same] <= _FEW)
     source = np.arange(len(stops))
     source[whole[telling]] = same[telling]
@@ -169,7 +171,8 @@ def _hashes(values: Ids, width: int) -> NDArray[np.uint64]:
     for offset in range(width):
         np.add(hashes, values[offset : offset + len(hashes)], out=hashes, dtype=np.uint64, casting="unsafe")
         hashes *= _MIX
-    hashes ^= hashes >> np.uint64(29)
+    for part in np.array_split(hashes, 8):  # without a second array as large
+        part ^= part >> np.uint64(29)
     hashes *= _MIX
     return hashes
 

@@ -50,13 +50,10 @@ def prepare_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' text
             stack.enter_context(FileLock(path.with_suffix(".lock")))
             return _load(path)
-        corpus: Corpus | None = build_corpus(spec, earlier)
+        corpus = build_corpus(spec, earlier)
         with contextlib.suppress(OSError, UserError):
-            assert corpus
             _store(path, corpus)
-            corpus = None  # its words lie scattered over the memory that building used, and would keep all of it
-            return _load(path)
-        return corpus or build_corpus(spec, earlier)
+        return corpus
 
 
 def _load(path: Path) -> Corpus:

@@ -10,6 +10,7 @@ import numpy as np
 
 from lm.errors import UserError
 from lm.text.joining import SENTENCE_STOPS
+from lm.text.texts import Texts
 from lm.text.tokenizing import Tokenizer
 from lm.text.vocabulary import END, RESERVED, UNKNOWN, Ids, Unknown, Vocabulary, inputs_for, packed, tally, words_of
 from lm.text.words import LONGEST_WORD
@@ -30,9 +31,9 @@ class TokenTable(dict[str, bytes]):
         numbers = [self._numbers.setdefault(token, len(self._numbers)) for token in self.tokenizer.cased_tokens(run)]
         return self.setdefault(run, array("i", numbers).tobytes())
 
-    def add(self, texts: Iterable[str]) -> tuple[Ids, list[str]]:
+    def add(self, texts: Iterable[str]) -> tuple[Ids, Texts]:
         """The spellings' numbers for these sequences, and those of the texts that hold a token."""
-        numbers, kept, end = bytearray(), [], array("i", [END]).tobytes()
+        numbers, kept, end = bytearray(), Texts(), array("i", [END]).tobytes()
         for text in texts:
             if sequence := b"".join(map(self.__getitem__, text.split())):
                 numbers += sequence + end

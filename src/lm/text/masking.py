@@ -1,7 +1,7 @@
 """Turning the tokens of private strings into the unknown word, whatever the tokeniser."""
 
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, groupby
 
@@ -10,13 +10,14 @@ import numpy as np
 from lm.text import privacy
 from lm.text.codec import TextCodec
 from lm.text.counting import TokenTable
+from lm.text.texts import Texts
 from lm.text.tokenizing import normalize
 from lm.text.vocabulary import UNKNOWN, Ids, Vocabulary, sequence_bounds
 
 _BLANK = 0xF0000  # the first of Unicode's characters for private use
 
 
-def without_private(table: TokenTable, ids: Ids, texts: Sequence[str]) -> tuple[Ids, int]:
+def without_private(table: TokenTable, ids: Ids, texts: Texts) -> tuple[Ids, int]:
     """The `ids` that `table` gave `texts`, masked token for token, and the number of different strings masked."""
     ids, starts = ids.copy(), sequence_bounds(ids)[0]
     strings: set[str] = set()
@@ -57,7 +58,7 @@ def without_private_words(codec: TextCodec) -> tuple[TextCodec, list[int]]:
     return replace(codec, vocabulary=Vocabulary(words, forms), orthography=own), entries
 
 
-def _suspects(table: TokenTable, ids: Ids, starts: Ids, texts: Sequence[str]) -> Iterator[list[int]]:
+def _suspects(table: TokenTable, ids: Ids, starts: Ids, texts: Texts) -> Iterator[list[int]]:
     """The sequences worth a search. Neighbours come together, since a number may be wrapped from one to the next."""
     hints = np.zeros(len(table.spellings), bool)
     for run, numbers in table.items():

@@ -1,7 +1,7 @@
 """Choosing the sequences to hold out."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,9 @@ _NEAR = 4  # sequences
 _SAMPLE_TOKENS = 300_000
 
 
-def is_sorted(texts: Sequence[str]) -> bool:
+def is_sorted(texts: Iterable[str]) -> bool:
     """Neighbours in a sorted list share words, but do not follow on from each other."""
-    steps = [a < b for a, b in pairwise(map(str.lower, texts[:5_000])) if a != b]
+    steps = [a < b for a, b in pairwise(map(str.lower, islice(texts, 5_000))) if a != b]
     return len(steps) > 10 * _NEAR and not 0.05 < sum(steps) / len(steps) < 0.95
 
 

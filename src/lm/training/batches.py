@@ -37,7 +37,7 @@ class Batch(NamedTuple):
     targets: Tensor  # (N,), possibly with padding
     tokens: int  # targets that are not padding
     divisor: float  # turns the summed loss into a mean
-    distinct: int = 0  # different targets, where they could outnumber the divisor
+    different: int  # words among the inputs and the targets, with padding
     positions: Tensor | None = None  # of the targets in the flattened inputs, unless every input has one
     prefix_lengths: tuple[int, ...] = ()  # where each row is a left-padded prefix: the longest of each group
     carried: Tensor | None = None  # (rows,): whether each row goes on from the batch before
@@ -94,8 +94,9 @@ class Prefixes(Epoch):
         lengths = np.minimum(ends - starts + 1, self._length)[::PREFIX_GROUP].tolist()
         places = ends + np.arange(1 - lengths[0], 1)[:, None]
         inputs = np.where(places >= starts, self._inputs[np.maximum(places, 0)], PAD).astype(np.int64)
-        targets = self._share.tensor(self._ids[ends].astype(np.int64))
-        return Batch(self._share.tensor(inputs), targets, len(ends), len(ends), prefix_lengths=tuple(lengths))
+        targets = self._ids[ends].astype(np.int64)
+        tensors = self._share.tensor(inputs), self._share.tensor(targets)
+        return Batch(*tensors, len(ends), len(ends), _different(inputs, targets), prefix_lengths=tuple(lengths))
 
 
 class Sentences(Epoch):
@@ -126,17 +127,19 @@ class Stream(Epoch):
         self._rows = min(self._rows, max(size // self._length, self._share.world_size))
         count = -(-size // (self._rows * self._length))
         starts = random.integers(size) + self._share.of(np.arange(self._rows)) * size // self._rows
-        lanes = np.stack([self._ids.take(np.arange(s, s + count * self._length + 1), mode="wrap") for s in starts], 1)
+        lanes = np.empty((count * self._length + 1, len(starts)), self._ids.dtype)
+        for lane, start in zip(lanes.T, starts, strict=True):
+            lane[:] = self._ids.take(np.arange(start, start + len(lane)), mode="wrap")
         at_start = lanes[: -1 : self._length] == END
         fresh = at_start & (random.random(at_start.shape) * at_start.mean() < _FRESH_SHARE)
         fresh[0] = True
-        self._lanes, self._carried = self._share.tensor(lanes), self._share.tensor(~fresh)
+        self._lanes, self._carried = lanes, self._share.tensor(~fresh)
         return count
 
     def __getitem__(self, index: int) -> Batch:
-        window = self._lanes[index * self._length : (index + 1) * self._length + 1].long()
-        targets = window[1:].flatten()
-        return Batch(window[:-1], targets, len(targets), len(targets), carried=self._carried[index])
+        ids = self._lanes[index * self._length : (index + 1) * self._length + 1]
+        window, tokens = self._share.tensor(ids.astype(np.int64)), ids[1:].size
+        return Batch(window[:-1], window[1:].flatten(), tokens, tokens, _different(ids), carried=self._carried[index])
 
 
 LAYOUTS: dict[Layout, type[Epoch]] = {"prefixes": Prefixes, "sentences": Sentences, "stream": Stream}
@@ -147,18 +150,23 @@ class TrainingBatches:
 
     def __init__(self, make_epoch: Callable[[int], Epoch]) -> None:
         self._make_epoch = make_epoch
-        self._number, self._epoch, self._position = 0, make_epoch(0), 0
+        self._epochs, self._position = {0: make_epoch(0)}, 0  # the one at hand, under its number
+        self._count = len(self._epochs[0])
 
     def __len__(self) -> int:
-        return len(self._epoch)
+        return self._count
 
     def __iter__(self) -> Iterator[Batch]:
         for _ in range(len(self)):
             number, index = divmod(self._position, len(self))
-            if number != self._number:
-                self._number, self._epoch = number, self._make_epoch(number)
+            if number not in self._epochs:
+                self.forget_epoch()
+                self._epochs[number] = self._make_epoch(number)
             self._position += 1
-            yield self._epoch[index]
+            yield self._epochs[number][index]
+
+    def forget_epoch(self) -> None:
+        self._epochs.clear()
 
     def state_dict(self) -> dict[str, int]:
         return {"position": self._position}
@@ -195,17 +203,22 @@ class HeldOutBatches:
 
 
 def _padded_batch(inputs: Ids, ids: Ids, starts: Ids, lengths: Ids, share: Share, divisor: float = 1) -> Batch:
-    targets = padded(ids, starts, lengths).ravel()
+    inputs, targets = padded(inputs, starts, lengths), padded(ids, starts, lengths).ravel()
     positions = np.flatnonzero(targets)
     filler = (0, -len(positions) % _ROUND if len(positions) else _ROUND)
     return Batch(
-        share.tensor(padded(inputs, starts, lengths)),
+        share.tensor(inputs),
         share.tensor(np.pad(targets[positions], filler)),
         len(positions),
         divisor,
-        distinct=len(np.unique(words_of(targets))) + 1,
+        _different(inputs, targets),
         positions=share.tensor(np.pad(positions, filler)),
     )
+
+
+def _different(*ids: Ids) -> int:
+    words = np.sort(words_of(np.concatenate([[PAD], *(each.ravel() for each in ids)])))
+    return 1 + int(np.count_nonzero(np.diff(words)))
 
 
 def features_of(

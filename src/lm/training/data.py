@@ -60,6 +60,11 @@ class TextDataModule(pl.LightningDataModule):
         if self.trainer and isinstance(module := self.trainer.lightning_module, LanguageModule):
             module.meet(self.corpus)
 
+    def forget_epoch(self) -> None:
+        """It holds a copy of the training text."""
+        if self._batches:
+            self._batches.forget_epoch()
+
     def state_dict(self) -> dict[str, int]:
         """Lightning restores a loader's own state only within an epoch, but this always."""
         return self._batches.state_dict() if self._batches else self._restored

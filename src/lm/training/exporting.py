@@ -4,7 +4,6 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto
 
 from lm import files
 from lm.errors import UserError
@@ -30,24 +29,27 @@ def export_model(module: LanguageModule, data: TextDataModule, path: str | Path)
     files.write(Path(path), model_file.serialize(*finished_model(module, data)))
 
 
-def finished_model(module: LanguageModule, data: TextDataModule) -> tuple[ModelProto, model_file.ModelInfo]:
+def finished_model(module: LanguageModule, data: TextDataModule) -> tuple[bytes, model_file.ModelInfo]:
     """With the cache tuned on validation text, and the decoding that suits the model."""
     module.meet(data.corpus)
     if module.bypassed:
         raise UserError("The fit never used the network's cores, so they are untrained. Pass your own layer as core=.")
-    graph, info, corpus = to_onnx(module.network), model_info(data), data.corpus
+    content, info, corpus = to_onnx(module.network), model_info(data), data.corpus
     release_memory()
-    engine = Engine(graph.SerializeToString(), info.carries_state)
+    engine = Engine(content, info.carries_state)
+    release_memory()
     if corpus.val:
         text, traits = _opening(np.concatenate(corpus.val), _TUNING_TOKENS), data.traits.get("val")
         info = dataclasses.replace(
             info, cache=cache.tune(engine.predictions(text), traits.spelling if traits else None)
         )
     known = evaluate(engine.predictions(_opening(corpus.val[0] if corpus.val else corpus.train_sample, 2_000))).top1
+    del engine
+    release_memory()
     memory = Memory.of(data.vocabulary.words, corpus.train, corpus.val)
     info = dataclasses.replace(info, core=module.core_description(), memories=(*module.memories, memory))
     decoding: Strategy = Recite() if known >= _BY_HEART else TopP()
-    return graph, dataclasses.replace(info, decoding=decoding)
+    return content, dataclasses.replace(info, decoding=decoding)
 
 
 def model_info(data: TextDataModule) -> model_file.ModelInfo:

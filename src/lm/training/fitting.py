@@ -15,6 +15,7 @@ from torch.multiprocessing.spawn import ProcessExitedException, ProcessRaisedExc
 
 from lm import signals, terminal
 from lm.errors import OUT_OF_MEMORY, Diverged, Interrupted, UserError
+from lm.machine import release_memory
 from lm.storage.folders import BEST_CHECKPOINT, LAST_CHECKPOINT, RunFolder
 from lm.training import checkpoint_files, hardware, tensorboard
 from lm.training.callbacks.checkpoints import Checkpoints, Stopped, diverged
@@ -92,8 +93,10 @@ def fit(
         if not trainer.is_global_zero:
             return None
         module.zero_grad()
-        for optimizer in trainer.optimizers:  # the Trainer lingers in cycles, and its state is large
-            optimizer.state.clear()
+        for optimizer in trainer.optimizers:  # the Trainer lingers in cycles, and would keep all of this
+            vars(optimizer).clear()
+        data.forget_epoch()
+        release_memory()
         steps = restore() if trainer.strategy.launcher else trainer.global_step
     if divergence and not (best.exists() and monitor.history):
         raise divergence

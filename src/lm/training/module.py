@@ -137,10 +137,12 @@ class LanguageModule(pl.LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         noise = Noise(self.seed, self.current_epoch, batch_idx, self.global_rank)
-        features, state = features_of(self.learner, batch, self._state_before, noise)
+        ids = torch.cat([batch.inputs.flatten(), batch.targets])
+        candidates = self.loss.candidates(ids, batch.different, self.progress, noise)
+        with self.learner.holding(candidates):
+            features, state = features_of(self.learner, batch, self._state_before, noise)
+            loss: Tensor = self.loss(self.learner, features, batch.targets, candidates, noise)
         self._state = mapped(Tensor.detach, state)
-        distinct = max(batch.divisor, batch.distinct)
-        loss: Tensor = self.loss(self.learner, features, batch.targets, distinct, self.progress, noise)
         if schedule.is_log_step(self.trainer, self.global_step + 1):
             self.log("train/objective", loss / max(batch.tokens, 1), batch_size=1)
         return (loss + self.loss.penalty(features[: batch.tokens])) / batch.divisor

@@ -11,6 +11,7 @@ import pytorch_lightning as pl
 from lm.errors import UserError
 from lm.inference import model_file
 from lm.inference.predictor import Predictor
+from lm.machine import release_memory
 from lm.models.export import is_native, to_onnx
 from lm.training import tensorboard
 from lm.training.module import LanguageModule
@@ -35,10 +36,11 @@ class Samples(pl.Callback):
         if self._shown < due < _TIMES and trainer.is_global_zero and isinstance(trainer.logger, tensorboard.Logger):
             self._shown = due
             if (start := time.monotonic()) >= self._next_at:
+                release_memory()
                 with contextlib.suppress(UserError), trainer.logger.writing() as writer:  # as when it diverges
-                    model = Predictor(
-                        *model_file.deserialize(model_file.serialize(to_onnx(module.network), self._info))
-                    )
+                    content = model_file.serialize(to_onnx(module.network), self._info)
+                    release_memory()
+                    model = Predictor(*model_file.deserialize(content))
                     texts = [model.generate(prompt, seed=0) for prompt in self._prompts]
                     tensorboard.add_samples(writer, texts, trainer.global_step)
                 self._next_at = start + max(_LEAST_GAP, _WORK_PER_EXPORT * (time.monotonic() - start))
