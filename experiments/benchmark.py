@@ -157,14 +157,17 @@ def main() -> None:
     parser.add_argument("--ptb", type=path, required=True, help="the folder with train.txt, valid.txt and test.txt")
     parser.add_argument("--corpora", type=path, nargs="+", default=[], help="text files, for the parts that take them")
     parser.add_argument("--earlier", type=path, help="a checkout of an earlier release, to measure beside")
+    parser.add_argument("--keep", type=path, help="a new folder for the runs, which are otherwise deleted")
     parser.add_argument("--avx2", action="store_true", help="hold the libraries to AVX2, as on a CPU without bf16")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part: {min(unknown)}")
     os.environ.update(AVX2 if options.avx2 else {})
+    if options.keep:
+        options.keep.mkdir()
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts or DEFAULT_PARTS:
-            PARTS[part](options, Path(scratch))
+            PARTS[part](options, options.keep or Path(scratch))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from measuring import pick, record, release, timed, train, yardstick
+from measuring import LM, pick, record, release, timed, train, yardstick
 from using_benchmarks import seconds_of
 
 import lm
@@ -51,16 +51,28 @@ def large(options: argparse.Namespace, scratch: Path) -> None:
     for name, (tokenizer, environment) in cases.items():
         settings = f"data.path={corpus}", f"data.tokenizer={tokenizer}", "trainer.max_time=40"
         run = train(scratch / f"large_{name}", *settings, **environment)
-        record("text", f"large_{name}", pick(run, "seconds", "peak_mb", "vocab_size", "tokens_per_second"))
+        record(
+            "text",
+            f"large_{name}",
+            pick(run, "seconds", "peak_mb", "vocab_size", "tokens_per_second", "val_perplexity"),
+        )
 
 
 def cores(options: argparse.Namespace, scratch: Path) -> None:
-    """Four epochs of each core on the first corpus, and its model's speed."""
+    """Four epochs of each core on the first corpus and 60 steps on the last, and the first model's speed."""
+    small, large = options.corpora[0], options.corpora[-1]
     for core in ("lstm", "gru", "rnn", "transformer"):
-        run = train(folder := scratch / core, f"data.path={options.corpora[0]}", f"core={core}", "trainer.max_epochs=4")
+        run = train(folder := scratch / core, f"data.path={small}", f"core={core}", "trainer.max_epochs=4")
+        brief = "+trainer.max_steps=60", "data.val_fraction=0", *_QUIET
+        on_large = train(scratch / f"{core}_large", f"data.path={large}", f"core={core}", *brief)
         model = lm.Predictor.load(folder)
-        speeds = {"words_per_second": round(500 / seconds_of(lambda: model.generate("the", 500, seed=0)))}  # noqa: B023
-        record("training", f"core_{core}", pick(run, "seconds", "peak_mb", "tokens_per_second") | speeds)
+        figures = pick(run, "seconds", "peak_mb", "tokens_per_second") | {
+            "large": pick(on_large, "peak_mb", "tokens_per_second"),
+            "generated_per_second": round(500 / seconds_of(lambda: model.generate("the", 500, seed=0))),  # noqa: B023
+            "evaluated_per_second": round(model.evaluate(small).tokens / seconds_of(lambda: model.evaluate(small), 1)),  # noqa: B023
+            "predict_seconds": timed(*LM, "predict", folder, "it was").seconds,
+        }
+        record("training", f"core_{core}", figures)
 
 
 def _ptb_training_text(options: argparse.Namespace) -> tuple[str, ...]:
@@ -104,7 +116,7 @@ def ablations(options: argparse.Namespace, scratch: Path) -> None:
                 "optimizer.name=adam",
                 "loss.negatives=null",
                 "model.tie_weights=false",
-                "model.init=tuned",
+                "model.init=informed",
                 "model.init=torch",
                 "optimizer.schedule=constant",
             ],
@@ -113,7 +125,9 @@ def ablations(options: argparse.Namespace, scratch: Path) -> None:
     for corpus in options.corpora[:1]:
         changes = [
             "optimizer.name=adam",
+            "loss.negatives=null",
             "model.dropout=0",
+            "model.recurrent_dropout=0",
             "loss.activation_penalty=0",
             "optimizer.embedding_decay_scale=1",
             "optimizer.rare_word_decay=0",

@@ -67,6 +67,14 @@ def writing(options: argparse.Namespace, scratch: Path) -> None:
         "compare": [*LM, "compare", folder, "english", "--on", folder / "val.txt"],
         "compare_large": [*LM, "compare", folder, "english", "--on", large],
     } | {f"evaluate_{size}_unknown": [*LM, "evaluate", folder, path] for size, path in nonsense.items()}
+    calls = {
+        "complete": "complete('it was the')",
+        "evaluate_large": "evaluate(sys.argv[2])",
+        "score_large": "score(open(sys.argv[2]))",
+    }
+    for name, call in calls.items():
+        program = f"import sys, lm; lm.Predictor.load(sys.argv[1]).{call}"
+        commands[f"python_{name}"] = [sys.executable, "-c", program, folder, large]
     record_commands("writing", commands)
 
 

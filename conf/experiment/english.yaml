@@ -2,7 +2,7 @@
 # The base model, on the corpus that experiments/english_corpus.py prepares.
 data: { unit: sentence, max_vocab: 30000, layout: stream, batch_size: 64, window: 32 }
 model: { embedding_size: 224, hidden_size: 640, dropout: 0.02, input_noise: 0.08 }
-loss: { negatives: 256, activation_penalty: 0.0 }
+loss: { negatives: 512, activation_penalty: 0.0 }
 optimizer:
   lr: 4.0e-3
   weight_decay: 0.04

@@ -10,11 +10,9 @@ model:
   projection_dropout: 0.12
   input_noise: 0.3
   init: tuned
-loss: { negatives: 64, activation_penalty: 2.0 }
+loss: { negatives: 512, activation_penalty: 2.0 }
 optimizer:
   lr: 7.0e-3
-  momentum: 0.9
-  refresh: 16
   weight_decay: 0.05
   embedding_lr_scale: 1.5
   embedding_decay_scale: 4.8

@@ -32,14 +32,14 @@ _BY_SIZE: Rules = {
     "model.word_dropout, times dropout": [0] * 5,
     "loss.negatives": [64, 64, 128, 192, 320],
     "loss.activation_penalty": [3, 3, 2, 1, 0],
-    "optimizer.lr": [0.01, 0.01, 0.009, 0.007, 0.004],
+    "optimizer.lr": [0.012, 0.014, 0.009, 0.007, 0.004],
     "optimizer.weight_decay": [0.3, 0.3, 0.25, 0.16, 0.04],
     "optimizer.embedding_lr_scale": [1.5] * 5,
     "optimizer.rare_word_decay": [0.6, 0.6, 0.6, 0.6, 0],
     "optimizer.averaging": [0.2, 0.2, 0.15, 0.1, 0],
-    "trainer.max_epochs": [28, 24, 7, 4, 2],
+    "trainer.max_epochs": [28, 24, 6, 3, 2],
     "data.window": [16, 16, 32, 32, 32],
-    "share of those epochs with padding": [1, 1, 0.9, 0.8, 0.7],
+    "share of those epochs with padding": [1, 1, 1, 1, 0.7],
     "tokens a step": [512, 768, 1280, 1536, 1536],
     "epochs in which an embedding decays by e": [1.1, 1.1, 0.7, 0.7, 1.2],
     "unit of sizes": [32] * 5,
@@ -77,7 +77,7 @@ class Facts:
     @classmethod
     def of(cls, corpus: Corpus, accelerator: str, precision: str, batches_a_step: int) -> "Facts":
         text = len(corpus.train), int(corpus.counts[END]), corpus.running, bool(corpus.val)
-        return cls(*text, accelerator, precision, batches_a_step, corpus.novelty, corpus.familiar > 0.5)
+        return cls(*text, accelerator, precision, batches_a_step, corpus.novelty, corpus.is_familiar)
 
 
 def choices(facts: Facts, given: Mapping[str, Any], rules: Rules | None = None) -> dict[str, Any]:
@@ -147,10 +147,7 @@ def _patience(epochs: int) -> int | None:
 
 def _for_optimizer(given: Mapping[str, Any], chosen: dict[str, Any]) -> dict[str, Any]:
     """The tuned rate suits Adam and its like. Another optimiser starts from its own, with as much decay a step."""
-    if (name := given.get("optimizer.name", "whitened")) == "whitened":
-        return chosen
-    chosen = {key: value for key, value in chosen.items() if key not in ("optimizer.momentum", "optimizer.refresh")}
-    if name == "adam":
+    if (name := given.get("optimizer.name", "whitened")) in ("whitened", "adam"):
         return chosen
     default = inspect.signature(kind := optimizer_class(name)).parameters.get("lr")
     rate = default.default if default and isinstance(default.default, int | float) else chosen["optimizer.lr"]

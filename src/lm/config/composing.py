@@ -68,7 +68,6 @@ def to_request(config: DictConfig, about: Any) -> "Request":
     return (
         Request(plain | {"prompts": prompts}, (*options, *typed), about.runtime.cwd)
         .with_absolute_paths()
-        .with_own_optimizer()
         .with_start(flatten(_main_config()))
     )
 

@@ -155,15 +155,6 @@ class Request:
         assert request.start
         return request.with_values(request.start.settings(self.config, is_set))
 
-    def with_own_optimizer(self) -> "Request":
-        """Another optimiser, typed over a preset or a saved config, does not get the arguments meant for `whitened`."""
-        optimizer = self.config["optimizer"]
-        if optimizer["name"] == "whitened" or "refresh" not in optimizer:
-            return self
-        inherited = {key for key in ("momentum", "refresh") if f"optimizer.{key}" not in self.typed_keys}
-        own = {key: value for key, value in optimizer.items() if key not in inherited}
-        return dataclasses.replace(self, config=self.config | {"optimizer": own})
-
     def with_absolute_paths(self) -> "Request":
         """So that the run can be resumed or repeated from any folder."""
 

@@ -37,7 +37,7 @@ def begin(start: Start, module: LanguageModule, data: TextDataModule) -> None:
     counts = tally(words_of(corpus.train_with_unknowns(0)), len(bias))
     added = [UNKNOWN, *range(corpus.inherited, len(bias))]
     bias[added] += torch.from_numpy(np.log((counts[added] + 0.5) / (counts[added] + 0.5).sum()))
-    if corpus.familiar > 0.5:
+    if corpus.is_familiar:
         return
     expected = _expected_shares(module.network, data.held_out(corpus.train_sample)) * len(corpus.train) + 1e-9
     future = _future_counts(corpus, counts, expected)

@@ -26,7 +26,6 @@ _DEFAULTS_BEFORE: dict[int, dict[str, Any]] = {
         "decoding.name": "greedy",
     },
 }
-_WHITENED_BEFORE_4 = {"optimizer.momentum": 0.9, "optimizer.refresh": 16}
 _AUTO_BEFORE_4: dict[str, Any] = {
     "model.embedding_size": [128, 128, 192, 256, 256],
     "model.hidden_size": [256, 320, 384, 448, 448],
@@ -46,7 +45,7 @@ _AUTO_BEFORE_4: dict[str, Any] = {
     "tokens a step": [384, 512, 1024, 1536, 1536],
     "epochs in which an embedding decays by e": [1.2] * 5,
     "unit of sizes": [64] * 5,
-} | {key: [value] * 5 for key, value in _WHITENED_BEFORE_4.items()}
+}
 
 
 def record(stored: Any, name: object) -> dict[str, Any]:
@@ -63,8 +62,6 @@ def config(stored: dict[str, Any]) -> dict[str, Any]:
     """A config.yaml, which has no format of its own."""
     if "core" not in stored and stored["optimizer"]["name"] == "adam":  # which took no notice of this key
         stored = changed(stored, {"optimizer.rare_word_decay": 0.0})
-    if "core" not in stored and stored["optimizer"]["name"] == "whitened":
-        stored = changed(stored, _WHITENED_BEFORE_4)
     return _completed(stored)
 
 
@@ -98,7 +95,6 @@ def checkpoint(stored: dict[str, Any], name: object) -> dict[str, Any]:
             own["carried_state"] = tuple(zip(*(part.split(1) for part in state), strict=True))
         own.setdefault("vocabulary", None)
         for group in (group for optimizer in stored.get("optimizer_states", ()) for group in optimizer["param_groups"]):
-            group |= {"momentum": 0.9, "refresh": 16} if "whiten" in group and "betas" not in group else {}
             if "betas" in group:  # Adam applied the decay itself
                 group["weight_decay"] = 0.0
         callbacks = stored.get("callbacks", {})

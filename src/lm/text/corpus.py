@@ -40,6 +40,10 @@ class Corpus:
         return tally(words_of(self.train), len(self.codec.vocabulary))
 
     @property
+    def is_familiar(self) -> bool:
+        return self.familiar > 0.5
+
+    @property
     def unigram_entropy(self) -> float:
         shares = self.counts[self.counts > 0] / len(self.train)
         return float(-(shares * np.log(shares)).sum())

@@ -50,7 +50,7 @@ def sentence_ends(text: str, any_script: bool = False) -> Iterator[int]:
         yield stop.end()
 
 
-@functools.lru_cache(maxsize=1 << 16)
+@functools.lru_cache(maxsize=1 << 12)
 def _is_abbreviated(text: str) -> bool:
     word = _WORD_BEFORE.search(text)
     return word is not None and is_abbreviation(normalize(word[0]).rpartition("--")[2].lstrip("'"))

@@ -6,7 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+_MOMENTUM = 0.9  # with more, large networks oscillate
 _MATRIX_MEMORY = 0.95
+_SAMPLE, _REFRESH = 4, 64  # steps between samples of a covariance, and between its inverse roots
 _ROW_MEMORY = 0.997  # long, because a rare word's row seldom has a gradient
 _SWEEP = 16  # steps between sweeps of weight decay over a word table
 _DAMPING = 1e-4  # of the mean eigenvalue
@@ -29,13 +31,9 @@ class Whitened(torch.optim.Optimizer):
         dtype: torch.dtype = torch.float32,
         word_decay: Mapping[Any, Tensor] | None = None,
         anchors: Mapping[Any, Tensor] | None = None,
-        momentum: float = 0.95,
-        refresh: int = 64,
     ) -> None:
-        """`word_decay` has each row's multiple of its table's decay. `refresh` is the steps between whitenings."""
-        super().__init__(
-            groups, {"lr": lr, "weight_decay": 0.0, "whiten": False, "momentum": momentum, "refresh": refresh}
-        )
+        """`word_decay` has each row's multiple of its table's decay."""
+        super().__init__(groups, {"lr": lr, "weight_decay": 0.0, "whiten": False})
         self._dtype = dtype  # of the matrix products
         self._word_decay, self._anchors = word_decay or {}, anchors or {}
 
@@ -52,19 +50,19 @@ class Whitened(torch.optim.Optimizer):
         return loss
 
     def _update_matrix(self, weight: Tensor, gradient: Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        lr, decay, momentum, refresh = (group[key] for key in ("lr", "weight_decay", "momentum", "refresh"))
+        lr, decay = group["lr"], group["weight_decay"]
         step, (outputs, inputs) = state["step"], weight.shape
         if step == 1:
             state["momentum"] = torch.zeros_like(weight)
             state["covariance"] = weight.new_zeros(inputs, inputs)
             state["row_squares"] = weight.new_zeros(outputs, 1)
         by_products = weight.device.type != "cpu"
-        if step < 16 or step % max(refresh // 16, 2) == 0:
+        if step < 16 or step % _SAMPLE == 0:
             compact = gradient if by_products else gradient.to(self._dtype)
             state["covariance"].lerp_((compact.T @ compact).float(), 1 - _MATRIX_MEMORY)
-        if step % refresh == 0 or step in (1, 2, 4, 8, 16, 32):
+        if step % _REFRESH == 0 or step in (1, 2, 4, 8, 16, 32):
             state["whitening"] = inverse_root(state["covariance"], by_products)
-        ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - momentum), momentum)  # Nesterov
+        ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)  # Nesterov
         direction = (ahead.to(self._dtype) @ state["whitening"].to(self._dtype)).float()
         # The four gates' gradients differ in size, so each row is evened out; then all to a fixed length.
         squares = torch.linalg.vector_norm(direction, dim=1, keepdim=True).square_()
