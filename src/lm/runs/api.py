@@ -45,7 +45,7 @@ def prepare(*overrides: str) -> building.Setup:
     corpus = request.prepared_corpus()
     settings = planning.resolve(request, corpus)
     checking.require_effect(request, settings, corpus, swept=())
-    return building.build(settings, corpus, folder.absolute(), request.start)
+    return building.build(settings, building.data_module(settings, corpus), folder.absolute(), request.start)
 
 
 def resume(folder: str | Path) -> Run:

@@ -23,11 +23,13 @@ class Setup(NamedTuple):
     trainer: dict[str, Any]  # arguments for `pl.Trainer`
 
 
-def build(settings: Settings, corpus: Corpus, folder: Path, start: Start | None) -> Setup:
+def data_module(settings: Settings, corpus: Corpus) -> TextDataModule:
+    batches = settings.data.model_dump(include=set(BatchSettings.model_fields))
+    return TextDataModule(corpus, seed=settings.seed, **batches)
+
+
+def build(settings: Settings, data: TextDataModule, folder: Path, start: Start | None) -> Setup:
     """`folder` is where callbacks and loggers write, unless they are told otherwise."""
-    data = TextDataModule(
-        corpus, seed=settings.seed, **settings.data.model_dump(include=set(BatchSettings.model_fields))
-    )
     core, core_arguments = parts.core(settings.core)
     optimizer = settings.optimizer.model_dump(include=set(OptimizerSettings.model_fields))
     module = LanguageModel(
@@ -39,13 +41,13 @@ def build(settings: Settings, corpus: Corpus, folder: Path, start: Start | None)
         seed=settings.seed,
         **settings.model.model_dump() | settings.loss.model_dump() | optimizer,
     )
-    module.meet(corpus)
+    module.meet(data.corpus)
     module.check()
     if start:
         continuing.begin(start, module, data)
     trainer = settings.trainer.arguments()
     trainer["callbacks"] = parts.built("callbacks", settings.callbacks, pl.Callback, folder)
-    if settings.patience and corpus.val:
+    if settings.patience and data.corpus.val:
         trainer["callbacks"].append(Patience(settings.patience))
     if loggers := parts.built("logger", settings.logger, Logger, folder):  # type: ignore[type-abstract]
         trainer["logger"] = loggers

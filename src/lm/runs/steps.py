@@ -28,17 +28,15 @@ def run(request: Request, folder: RunFolder, context: Context) -> None:
         return _reuse_model(twin, request, corpus, prompts, folder, context)
 
     settings = _settle(request, corpus, folder, context)
-    setup = building.build(settings, corpus, folder.path, request.start)
-    # Before training, so that the two never need their memory at once.
-    figures = metrics.of_baseline(setup.data, settings.baseline and not context.is_helper_process, context.sweep)
+    data = building.data_module(settings, corpus)
+    # Before the network is built, so that the two never need their memory at once.
+    figures = metrics.of_baseline(data, settings.baseline and not context.is_helper_process, context.sweep)
     release_memory()
+    setup = building.build(settings, data, folder.path, request.start)
     if not (fit := _train(setup, settings, prompts, folder, context)):
         return None
-    _write_model(setup, settings, folder)
     figures |= metrics.of_fit(fit, setup.module)
-    loggers = setup.trainer.get("logger", [])
-    setup.module.to_empty(device="meta")  # the Trainer, which holds it, lingers in cycles
-    del setup
+    _write_model(setup, settings, folder)
     release_memory()
 
     figures |= metrics.of_model(folder, corpus)
@@ -51,7 +49,7 @@ def run(request: Request, folder: RunFolder, context: Context) -> None:
     figures |= _generate(corpus, prompts, settings.seed, fit.history, folder)
     release_memory()
     folder.update(error=fit.divergence and str(fit.divergence))  # the report shows it
-    publishing.publish(folder, figures, context, report=settings.report, loggers=loggers)
+    publishing.publish(folder, figures, context, report=settings.report, loggers=setup.trainer.get("logger", []))
     if fit.divergence:
         raise Diverged(f"{fit.divergence}\nThe best weights before that are in {files.shown(folder.model)}.")
     return None
@@ -91,7 +89,9 @@ def _train(
 
 def _write_model(setup: building.Setup, settings: Settings, folder: RunFolder) -> None:
     release_memory()
-    graph, info = exporting.finished_model(setup.module, setup.data)
+    graph = exporting.graph_of(setup.module, setup.data)
+    setup.module.to_empty(device="meta")  # the Trainer, which holds it, lingers in cycles
+    info = exporting.finished_info(graph, setup.module, setup.data)
     folder.update(suited_decoding=info.decoding.name)
     files.write(
         folder.model, model_file.serialize(graph, dataclasses.replace(info, decoding=settings.strategy(info.decoding)))

@@ -51,9 +51,12 @@ def prepare_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
             stack.enter_context(FileLock(path.with_suffix(".lock")))
             return _load(path)
         corpus = build_corpus(spec, earlier)
-        with contextlib.suppress(OSError, UserError):
+        try:
             _store(path, corpus)
-        return corpus
+        except (OSError, UserError):
+            return corpus
+        del corpus  # its words lie scattered over the memory that building used, and would keep all of it
+        return _load(path)
 
 
 def _load(path: Path) -> Corpus:

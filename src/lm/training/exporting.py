@@ -26,17 +26,22 @@ def export_model(module: LanguageModule, data: TextDataModule, path: str | Path)
     """Write a model file for a module that was trained in your own Trainer."""
     if Path(path).exists() and Path(path).suffix != ".onnx":
         raise UserError(f"{path} exists already, and only an .onnx file is replaced. Give another name.")
-    files.write(Path(path), model_file.serialize(*finished_model(module, data)))
+    graph = graph_of(module, data)
+    files.write(Path(path), model_file.serialize(graph, finished_info(graph, module, data)))
 
 
-def finished_model(module: LanguageModule, data: TextDataModule) -> tuple[bytes, model_file.ModelInfo]:
-    """With the cache tuned on validation text, and the decoding that suits the model."""
+def graph_of(module: LanguageModule, data: TextDataModule) -> bytes:
     module.meet(data.corpus)
     if module.bypassed:
         raise UserError("The fit never used the network's cores, so they are untrained. Pass your own layer as core=.")
-    content, info, corpus = to_onnx(module.network), model_info(data), data.corpus
+    return to_onnx(module.network)
+
+
+def finished_info(graph: bytes, module: LanguageModule, data: TextDataModule) -> model_file.ModelInfo:
+    """With the cache tuned on validation text, and the decoding that suits the model. `module` may be emptied."""
+    info, corpus = model_info(data), data.corpus
     release_memory()
-    engine = Engine(content, info.carries_state)
+    engine = Engine(graph, info.carries_state)
     release_memory()
     if corpus.val:
         text, traits = _opening(np.concatenate(corpus.val), _TUNING_TOKENS), data.traits.get("val")
@@ -49,7 +54,7 @@ def finished_model(module: LanguageModule, data: TextDataModule) -> tuple[bytes,
     memory = Memory.of(data.vocabulary.words, corpus.train, corpus.val)
     info = dataclasses.replace(info, core=module.core_description(), memories=(*module.memories, memory))
     decoding: Strategy = Recite() if known >= _BY_HEART else TopP()
-    return content, dataclasses.replace(info, decoding=decoding)
+    return dataclasses.replace(info, decoding=decoding)
 
 
 def model_info(data: TextDataModule) -> model_file.ModelInfo:
