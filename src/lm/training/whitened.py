@@ -8,7 +8,8 @@ from torch import Tensor
 
 _MOMENTUM = 0.9  # with more, large networks oscillate
 _MATRIX_MEMORY = 0.95
-_SAMPLE, _REFRESH = 4, 64  # steps between samples of a covariance, and between its inverse roots
+# Steps between samples of a covariance, and between its inverse roots. It changes fastest at first.
+_EARLY_STEPS, _EARLY_GAPS, _LATER_GAPS = 256, (2, 16), (4, 64)
 _ROW_MEMORY = 0.997  # long, because a rare word's row seldom has a gradient
 _SWEEP = 16  # steps between sweeps of weight decay over a word table
 _DAMPING = 1e-4  # of the mean eigenvalue
@@ -57,10 +58,11 @@ class Whitened(torch.optim.Optimizer):
             state["covariance"] = weight.new_zeros(inputs, inputs)
             state["row_squares"] = weight.new_zeros(outputs, 1)
         by_products = weight.device.type != "cpu"
-        if step < 16 or step % _SAMPLE == 0:
+        sample, refresh = _EARLY_GAPS if step < _EARLY_STEPS else _LATER_GAPS
+        if step < 16 or step % sample == 0:
             compact = gradient if by_products else gradient.to(self._dtype)
             state["covariance"].lerp_((compact.T @ compact).float(), 1 - _MATRIX_MEMORY)
-        if step % _REFRESH == 0 or step in (1, 2, 4, 8, 16, 32):
+        if step % refresh == 0 or step in (1, 2, 4, 8):
             state["whitening"] = inverse_root(state["covariance"], by_products)
         ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)  # Nesterov
         direction = (ahead.to(self._dtype) @ state["whitening"].to(self._dtype)).float()

@@ -40,7 +40,7 @@ loss:
   activation_penalty: 0.0
 optimizer:
   name: whitened
-  lr: 0.01
+  lr: 0.012
   weight_decay: 0.04
   embedding_lr_scale: 1.5
   embedding_decay_scale: 1.0
