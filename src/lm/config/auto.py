@@ -37,7 +37,7 @@ _BY_SIZE: Rules = {
     "optimizer.embedding_lr_scale": [1.5] * 5,
     "optimizer.rare_word_decay": [0.6, 0.6, 0.6, 0.6, 0],
     "optimizer.averaging": [0.2, 0.2, 0.15, 0.1, 0],
-    "trainer.max_epochs": [30, 27, 6, 3, 2],
+    "trainer.max_epochs": [29, 26, 7, 3, 2],
     "data.window": [16, 16, 32, 32, 32],
     "share of those epochs with padding": [1, 1, 1, 1, 0.7],
     "tokens a step": [512, 768, 1280, 1536, 1536],
