@@ -48,7 +48,8 @@ _BY_SIZE: Rules = {
 _NOVELTY = [0.02, 0.04, 0.18]
 _BY_NOVELTY: Rules = {
     "model.input_noise, times dropout": [3, 6, 6],
-    "optimizer.lr": [0.0014, 0.0022, 0.007],
+    "optimizer.lr": [0.0018, 0.0032, 0.007],
+    "loss.negatives": [384] * 3,
     "optimizer.embedding_lr_scale": [3, 3, 2],
     "optimizer.rare_word_decay": [0, 0, 0],
 }
