@@ -12,7 +12,10 @@ _PUBLISHED = {
 }
 
 with charts.styled():
-    presets = sorted(files.read_json(RESULTS / "presets.json").items(), key=lambda item: item[1]["share_of_T"])
+    measured = files.read_json(RESULTS / "presets.json").items()
+    presets = sorted(
+        (item for item in measured if not item[0].endswith("_avx2")), key=lambda item: item[1]["share_of_T"]
+    )
     shares = [figures["share_of_T"] for _, figures in presets]
     figure = charts.new_figure()
     axes = figure.subplots()
