@@ -181,3 +181,7 @@ def test_an_optimiser_that_takes_one_group_and_a_closure_takes_its_steps():
     )
     state = torch.load(done.folder / "checkpoints/last.ckpt")["optimizer_states"][0]["state"]
     assert state[0]["n_iter"] == 3
+
+
+def test_a_preset_can_be_tried_with_another_optimiser():
+    assert lm.prepare("experiment=ptb_fast", "optimizer.name=adam").module.hparams["optimizer_arguments"] == {}

@@ -64,7 +64,8 @@ def size_of(settings: Settings, corpus: Corpus) -> Size:
     row = data.window if data.layout == "stream" else min(data.max_length, int(lengths.max()))
     steps = min(data.batch_size, len(corpus.train)) * row
     targets = min(data.batch_size if data.layout == "prefixes" else steps, len(corpus.train) + row)
-    scored = min(words, steps + targets + 9 * settings.loss.negatives) if settings.loss.negatives else words
+    negatives = settings.loss.negatives_at(1)
+    scored = min(words, steps + targets + negatives) if negatives else words
     return Size(parameters, 32 * parameters + 24 * in_cores, 64 * steps * hidden * model.layers + 8 * targets * scored)
 
 

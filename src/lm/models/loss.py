@@ -28,6 +28,10 @@ class LossSettings(Section):
     negatives: Count | None = 256  # a step scores this many words besides its batch's, at first; None scores all
     activation_penalty: NotNegative = 0.0  # on the mean squared feature (Merity, McCann and Socher 2017)
 
+    def negatives_at(self, progress: float) -> int | None:
+        """At this share of the schedule."""
+        return self.negatives and self.negatives * int(3 ** bisect(_TRIPLING_AT, progress))
+
 
 class SampledLoss(nn.Module):
     proposal: Tensor  # the root of each word's count
@@ -49,9 +53,8 @@ class SampledLoss(nn.Module):
 
     def candidates(self, ids: Tensor, different: int, progress: float, noise: Noise) -> Candidates | None:
         """For a batch with these `ids`, of that many words, at this share of the schedule. None means all words."""
-        if not self.settings.negatives:
+        if not (negatives := self.settings.negatives_at(progress)):
             return None
-        negatives = self.settings.negatives * 3 ** bisect(_TRIPLING_AT, progress)
         count = negatives + 64 * math.ceil(different / 64)  # few shapes
         readiness = self.proposal * self.proposal.sqrt()  # the power of 3/4, as in Mikolov et al. (2013)
         return draw(split(ids)[0], readiness, count, noise) if count < len(readiness) - 1 else None
