@@ -1,5 +1,6 @@
 """A model with a closed vocabulary. test_open_vocabulary.py has the default."""
 
+import copy
 import json
 import math
 import shutil
@@ -16,6 +17,7 @@ from support import story
 import lm
 from lm import Predictor, UserError
 from lm.inference import cache, measures
+from lm.inference.reader import Reader
 from lm.text.vocabulary import END, UNKNOWN
 
 
@@ -111,9 +113,33 @@ def test_the_cache_sees_only_the_past_and_keeps_a_distribution(model):
     )
     assert np.exp(rows).sum(axis=1) == pytest.approx(1, abs=1e-3)
     for index in (1, 50, 600, len(ids) - 1):
-        scores, features, *_ = model.engine.read([END, *ids[:index]])
-        expected = cache.mix(scores[0], cache.unit_length(features), ids[:index], settings).log_probabilities
+        scores, features, *_, own = model.engine.read([END, *ids[:index]], scored=index)
+        states = cache.unit_length(features)
+        earlier = cache.Remembered(ids[:index], states[:-1], own)
+        expected = cache.mix(scores[0], states[-1], earlier, settings).log_probabilities
         assert np.exp(rows[index]) == pytest.approx(np.exp(expected), abs=1e-4)
+
+
+def test_the_cache_favours_a_word_that_came_as_a_surprise():
+    states, now = np.ones((3, 1), np.float32), np.log(np.full(8, 1 / 8, np.float32))
+    earlier = cache.Remembered(np.array([5, 6, 7]), states, np.log(np.array([0.001, 0.1, 0.1], np.float32)))
+    by_surprise, by_recency = (
+        cache.mix(now, states[0], earlier, cache.CacheSettings(surprise=power)).votes for power in (0.5, 0)
+    )
+    assert by_recency.argmax() == 2
+    assert by_surprise[0] / by_surprise[1] == pytest.approx(10 * by_recency[0] / by_recency[1], rel=1e-4)
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(1, 40)), min_size=1, max_size=8), st.booleans())
+def test_a_reader_adapts_as_evaluation_does_after_edits_beyond_its_window(model, edits, carries_state):
+    text, settings = model.codec.encode_sequences(story(14).split("\n\n")).tolist(), cache.CacheSettings(window=12)
+    engine = copy.copy(model.engine)
+    engine.carries_state = carries_state
+    reader, ids = Reader(engine, settings), [END]
+    for deleted, added in edits:
+        ids = ids[: max(len(ids) - deleted, 1)] + text[7 * deleted : 7 * deleted + added]
+        *_, last = cache.with_cache(engine.predictions(np.array([*ids[1:], END])), settings)
+        assert np.exp(reader.after(0, ids).scores) == pytest.approx(np.exp(last.log_probabilities[-1]), abs=1e-4)
 
 
 pieces = st.sampled_from(["the ", "It ", "rained. ", "Dr. ", "is ", '"so?" ', "said ", "\n", "zzz ", "it " * 20])
@@ -134,7 +160,7 @@ def test_a_session_reads_only_what_is_new(book_run, monkeypatch):
     model, text, lengths = book_run.predictor, story(5), []
     session, read = model.session(), model.engine.read
     session.suggest(text)
-    monkeypatch.setattr(model.engine, "read", lambda ids, state: lengths.append(len(ids)) or read(ids, state))
+    monkeypatch.setattr(model.engine, "read", lambda ids, *more: lengths.append(len(ids)) or read(ids, *more))
     for end in range(1, 11):
         session.suggest(text + "It rained "[:end])
     assert lengths == [1, 1]

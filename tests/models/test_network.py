@@ -42,7 +42,7 @@ def test_onnx_runtime_and_torch_agree_at_any_batch_size_and_length(batch, length
     state, own_state = None, engine.fresh_state(batch)
     for ids in torch.randint(1, 30, (2, length, batch)):
         features, state = network(ids, state)
-        scores, _, own_state, _ = engine.run(ids.numpy(), own_state, np.arange(length * batch))
+        scores, _, own_state, *_ = engine.run(ids.numpy(), own_state, np.arange(length * batch))
         expected = functional.linear(network.project(features), network.output_weights(), network.output_bias)
         expected = expected.log_softmax(-1).flatten(0, 1).detach()
         np.testing.assert_allclose(scores[:, 1:], expected[:, 1:], atol=1e-4)

@@ -1,35 +1,48 @@
 """The neural cache of Grave, Joulin and Usunier (2017): words that followed similar states come again.
 
-Each remembered word votes by how like its state is to the present one, and by how recent it is. The cache's
+Each remembered word votes by how like its state is to the present one, by how recent it is, and by how much likelier
+the model finds it now than then. So a word that came as a surprise counts for more, and only where it fits. The cache's
 share of the mixture grows with the total vote, so a cache with nothing to say leaves the model alone. An unknown word
 votes for its own spelling, which is how it is copied (Kawakami, Dyer and Blunsom 2017).
 """
 
 import functools
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from lm.inference.engine import Floats, Prediction
-from lm.machine import usable_cores
 from lm.text.vocabulary import UNKNOWN, Ids, without_forms, words_of
 
-_SCALES = (3, 5, 7, 9, 11, 13, 16, 20)
+_SCALES = range(2, 18, 2)
 _WEIGHTS = np.geomspace(0.001, 10, 33).round(4)  # never none, or nothing could be copied
-_MOST_THREADS, _PASSAGES_A_THREAD = 4, 4
+_AHEAD = 3  # passages by which the network may run ahead of the cache
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
 class CacheSettings:
     window: int = 2_000  # tokens remembered
-    scale: float = 11  # sharpens the cosine similarity of states
-    weight: float = 0.5  # the cache's odds against the model, at a total vote of one
+    scale: float = 8  # sharpens the cosine similarity of states
+    weight: float = 0.2  # the cache's odds against the model, at a total vote of one
+    surprise: float = 0.5  # the power of a word's probability now over its probability then
+
+
+class Remembered(NamedTuple):
+    """Tokens of a text, oldest first."""
+
+    ids: Ids
+    states: Floats  # before each, at unit length
+    log_probabilities: Floats  # that the model gave each
+
+    def last(self, count: int) -> "Remembered":
+        return Remembered(self.ids[-count:], self.states[-count:], self.log_probabilities[-count:])
 
 
 class Mixed(NamedTuple):
@@ -42,92 +55,89 @@ def unit_length(features: Floats) -> Floats:
     return np.asarray(features / np.sqrt(np.vecdot(features, features) + np.float32(1e-12))[..., None])
 
 
-def mix(log_probabilities: Floats, states: Floats, ids: Ids, settings: CacheSettings) -> Mixed:
-    """One distribution, adapted. `ids` followed `states`, which have unit length and end with the present one."""
-    similarity, ids = states[-settings.window - 1 : -1] @ states[-1], ids[-settings.window :]
-    votes = np.exp(settings.scale * (similarity - 1)) * _recency(np.arange(len(ids), 0, -1, dtype=np.float32))
+def mix(log_probabilities: Floats, state: Floats, earlier: Remembered, settings: CacheSettings) -> Mixed:
+    """One distribution, adapted to the tokens before it. `state` has unit length."""
+    ids, states, then = earlier.last(settings.window)
+    words = words_of(ids)
+    votes = np.exp(settings.scale * (states @ state - 1) + settings.surprise * (log_probabilities[words] - then))
+    votes *= _recency(np.arange(len(ids), 0, -1, dtype=np.float32))
     total = float(votes.sum()) + 1e-30
     odds = settings.weight * total**0.5
     votes *= odds / total / (1 + odds)
     mixed = log_probabilities - np.float32(np.log1p(odds))
-    spelled, words = float(np.exp(mixed[UNKNOWN])), words_of(ids)
+    spelled = float(np.exp(mixed[UNKNOWN]))
     mixed[words] = np.log(np.exp(mixed[words]) + np.bincount(words, votes)[words] + 1e-38)
     return Mixed(mixed, spelled, votes)
 
 
 def with_cache(predictions: Iterable[Prediction], settings: CacheSettings) -> Iterator[Prediction]:
     """The same predictions, each adapted to the text before it."""
-    return _side_by_side(functools.partial(_adapted, settings), _passages(predictions, settings.window))
+    return _meanwhile(functools.partial(_adapted, settings), _passages(predictions, settings.window))
 
 
 def tune(predictions: Iterable[Prediction], spelling: np.ndarray | None = None) -> CacheSettings:
     """The scale and weight under which this validation text is most likely. `spelling` is that of `Traits`."""
 
     def likelihoods(passage: _Passage) -> np.ndarray:
-        every, targets = slice(1, None, 2), passage.prediction.targets  # every second token is evidence enough
-        own = passage.prediction.of_targets().astype(np.float64)
-        own += 0 if spelling is None else spelling[passage.start : passage.start + len(own)]
-        closeness = passage.states @ passage.states[-len(targets) :][every].T - 1
-        recency = np.ascontiguousarray(passage.recency[:, every])
-        repeats, found = np.nonzero(passage.ids[:, None] == without_forms(targets[every])), []
-        for scale in _SCALES:
-            votes = np.exp(scale * closeness) * recency
+        prediction, start, (ids, states, then), recency = passage
+        every, count, found = slice(1, None, 2), len(prediction.targets), []  # every second token is evidence enough
+        own = then[-count:].astype(np.float64) + (0 if spelling is None else spelling[start : start + count])
+        now = prediction.log_probabilities[every].T[words_of(ids)]
+        votes = np.exp(CacheSettings.surprise * (now - then[:, None])) * recency[:, every]
+        sharper = np.exp(_SCALES.step * (states @ states[-count:][every].T - 1))
+        repeats = np.nonzero(ids[:, None] == ids[-count:][every])
+        for _ in _SCALES:
+            votes *= sharper
             total = votes.sum(axis=0)[:, None] + 1e-30
             odds = _WEIGHTS * np.sqrt(total)
             share = np.bincount(repeats[1], votes[repeats], len(total))[:, None] / total
             found.append(np.log((np.exp(own[every, None]) + 1e-300 + odds * share) / (1 + odds)).sum(axis=0))
         return np.array(found)
 
-    small = (each._replace(log_probabilities=each.of_targets()) for each in predictions)
-    likelihood = np.sum(list(_side_by_side(likelihoods, _passages(small, CacheSettings.window))), axis=0)
-    best_scale, best_weight = np.unravel_index(likelihood.argmax(), likelihood.shape)
-    return CacheSettings(CacheSettings.window, _SCALES[best_scale], float(_WEIGHTS[best_weight]))
+    likelihood = np.sum(list(_meanwhile(likelihoods, _passages(predictions, CacheSettings.window))), axis=0)
+    scale, weight = np.unravel_index(likelihood.argmax(), likelihood.shape)
+    return CacheSettings(scale=_SCALES[scale], weight=float(_WEIGHTS[weight]))
 
 
 class _Passage(NamedTuple):
-    """A batch of predictions, with the tokens of the window before it and then its own."""
-
     prediction: Prediction
-    start: int  # of the batch, in the text
-    ids: Ids
-    states: Floats  # before each, at unit length
-    recency: Floats  # (ids, the batch's tokens); 0 out of the window
+    start: int  # of its tokens, in the text
+    tokens: Remembered  # those of the window before it, and then its own
+    recency: Floats  # (tokens, its own); 0 out of the window
 
 
 def _passages(predictions: Iterable[Prediction], window: int) -> Iterator[_Passage]:
-    earlier: list[tuple[Ids, Floats]] = []
+    earlier: list[Remembered] = []
     start = 0
     for prediction in predictions:
-        own = without_forms(prediction.targets), unit_length(prediction.features)
-        ids, states = map(np.concatenate, zip(*earlier, own, strict=True))
-        ages = np.arange(1 - len(own[0]), len(ids), dtype=np.float32)
-        recency = sliding_window_view(_recency(np.abs(ages)) * ((ages > 0) & (ages <= window)), len(own[0]))
-        yield _Passage(prediction, start, ids, states, recency[::-1])
-        earlier, start = [(ids[-window:], states[-window:])], start + len(own[0])
+        own = Remembered(without_forms(prediction.targets), unit_length(prediction.features), prediction.of_targets())
+        tokens = Remembered(*map(np.concatenate, zip(*earlier, own, strict=True)))
+        yield _Passage(prediction, start, tokens, _recencies(len(tokens.ids), len(own.ids), window))
+        earlier, start = [tokens.last(window)], start + len(own.ids)
 
 
 def _adapted(settings: CacheSettings, passage: _Passage) -> Prediction:
-    prediction, (words, order, layers) = passage.prediction, _layered(passage.ids)
-    votes = passage.states[order] @ (np.float32(settings.scale) * passage.states[-len(prediction.targets) :]).T
-    votes -= np.float32(settings.scale)
+    """`mix` for a whole passage, in place."""
+    prediction, _, (ids, states, then), recency = passage
+    scores, count, (different, order, layers) = prediction.log_probabilities, len(prediction.targets), _layered(ids)
+    votes = states[order] @ (settings.scale * states[-count:]).T
+    votes -= settings.scale + settings.surprise * then[order, None]
     np.exp(votes, out=votes)
-    votes *= passage.recency[order]
+    votes *= recency[order]
     for start, end in pairwise(layers):
         votes[: end - start] += votes[start:end]
-    by_word = votes[(places := words.argsort())]  # (different words, rows)
-    words, total = words[places], by_word.sum(axis=0) + np.float32(1e-30)
-    odds = np.float32(settings.weight) * np.sqrt(total)
-    by_word *= odds / total / (1 + odds)
-    scores = prediction.log_probabilities
+    different, votes = different[(places := different.argsort())], votes[places]  # (different tokens, count)
+    now = scores.T[(words := words_of(different))]
+    votes *= np.exp(settings.surprise * now)
+    total = votes.sum(axis=0) + 1e-30
+    odds = settings.weight * np.sqrt(total)
+    votes *= odds / total
+    copied = votes[np.searchsorted(different, ids[-count:]), np.arange(count)] / (1 + odds)
+    unknown = scores[:, UNKNOWN].copy()
+    scores.T[words] = np.log(np.exp(now) + votes + 1e-38)
+    scores[:, UNKNOWN] = np.log(np.exp(unknown) + votes[words == UNKNOWN].sum(axis=0) + 1e-38)
     scores -= np.log1p(odds)[:, None]
-    spelled = scores[:, UNKNOWN].copy()
-    copied = by_word[np.searchsorted(words, without_forms(prediction.targets)), np.arange(len(scores))]
-    known = words_of(words) != UNKNOWN
-    columns = np.append(words[known], UNKNOWN)
-    gains = np.concatenate([by_word[known], by_word[~known].sum(axis=0, keepdims=True)])
-    places = (np.arange(0, scores.size, scores.shape[1])[:, None] + columns).ravel()
-    scores.put(places, np.log(np.exp(scores.take(places)) + gains.T.ravel() + np.float32(1e-38)))
-    return prediction._replace(spelled=spelled, copied=copied)
+    return prediction._replace(spelled=unknown - np.log1p(odds), copied=copied)
 
 
 def _layered(ids: Ids) -> tuple[Ids, Ids, list[int]]:
@@ -144,16 +154,28 @@ def _layered(ids: Ids) -> tuple[Ids, Ids, list[int]]:
     return ids[order[starts]], order[starts[np.arange(len(ids)) - (ends - sizes)[layer]] + layer], ends.tolist()
 
 
-def _side_by_side(work: Callable[[_Passage], _Result], passages: Iterator[_Passage]) -> Iterator[_Result]:
-    """The network has all the cores for a few passages, and then the cache has them."""
+def _meanwhile(work: Callable[[_Passage], _Result], passages: Iterator[_Passage]) -> Iterator[_Result]:
+    """Work on each passage in one more thread, while the network reads the next ones."""
     from threadpoolctl import ThreadpoolController
 
-    libraries, threads = ThreadpoolController(), min(usable_cores(), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        while some := list(islice(passages, _PASSAGES_A_THREAD * threads)):
-            with libraries.limit(limits=1, user_api="blas"):
-                results = list(pool.map(work, some))
-            yield from results
+    libraries, begun = ThreadpoolController(), deque[Future[_Result]]()
+
+    def alone(passage: _Passage) -> _Result:
+        with libraries.limit(limits=1, user_api="blas"):  # its idle threads would spin on the network's cores
+            return work(passage)
+
+    with ThreadPoolExecutor(1) as thread:
+        for passage in passages:
+            begun.append(thread.submit(alone, passage))
+            if len(begun) > _AHEAD:
+                yield begun.popleft().result()
+        yield from (each.result() for each in begun)
+
+
+@functools.lru_cache(maxsize=1)
+def _recencies(tokens: int, own: int, window: int) -> Floats:
+    ages = np.arange(1 - own, tokens, dtype=np.float32)
+    return sliding_window_view(_recency(np.abs(ages)) * ((ages > 0) & (ages <= window)), own)[::-1]
 
 
 def _recency(ages: Floats) -> Floats:

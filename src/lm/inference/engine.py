@@ -5,13 +5,14 @@ import os
 import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from lm.machine import usable_cores
+from lm.machine import release_memory, usable_cores
 from lm.text.vocabulary import END, Ids, inputs_for, padded, sequence_bounds, without_spellings, words_of
 
 Floats = NDArray[np.float32]
@@ -29,6 +30,7 @@ class Output(NamedTuple):
     features: Floats  # (time * batch, hidden_size): the cores' outputs
     state: State
     forms: Floats | None = None  # (positions, 4): with an open vocabulary, the logits for spacing and case
+    own: Floats = np.empty(0, np.float32)  # the log-probabilities of the last tokens that were read
 
 
 class Prediction(NamedTuple):
@@ -75,7 +77,10 @@ class Engine:
         options.intra_op_num_threads = self._threads or min(usable_cores(), _MOST_THREADS)
         options.log_severity_level = 4
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between calls
-        return onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"], enable_fallback=0)
+        release_memory()  # loading holds the weights several times over, for a moment
+        session = onnxruntime.InferenceSession(self._content, options, ["CPUExecutionProvider"], enable_fallback=0)
+        release_memory()
+        return session
 
     def __reduce__(self) -> tuple[type, tuple[bytes, bool, int | None]]:
         return Engine, (self._content, self.carries_state, self._threads)
@@ -95,17 +100,26 @@ class Engine:
             state = tuple(part * (words != END).reshape(-1, *[1] * (part.ndim - 2)) for part in state)
         return self.run(words[None], state, np.arange(len(words)))
 
-    def read(self, ids: Sequence[int], state: State | None = None) -> Output:
-        """Read one text onward from `state`, and predict the word after it."""
-        words, state, features = np.array(ids, np.int64), state or self.fresh_state(), []
-        cuts = set(range(0, len(ids), _LONGEST_PASS)) | set([] if self.carries_state else np.flatnonzero(words == END))
-        for piece in np.split(words, sorted(cuts)[1:]):
-            if piece[0] == END and not self.carries_state:
+    def read(self, ids: Sequence[int], state: State | None = None, scored: int = 0) -> Output:
+        """Read one text onward from `state`, and predict the word after it, and the last `scored` of its own."""
+        words, state, first = np.array(ids, np.int64), state or self.fresh_state(), len(ids) - 1 - scored
+        cuts = {*range(0, first + 1, _LONGEST_PASS), *range(first + self._rows, len(ids), self._rows), len(ids)}
+        cuts |= {first} if scored else set()
+        cuts |= set() if self.carries_state else set(np.flatnonzero(words == END))
+        features, own = [], [np.empty(0, np.float32)]
+        for start, end in pairwise(sorted(cuts)):
+            if words[start] == END and not self.carries_state:
                 state = self.fresh_state()
-            output = self.run(piece[:, None], state, np.array([len(piece) - 1]))
+            output = self.run(
+                words[start:end, None], state, np.arange(0 if start >= first else end - start - 1, end - start)
+            )
             state = output.state
             features.append(output.features)
-        return output._replace(features=np.concatenate(features))
+            if start >= first:
+                following = words_of(words[start + 1 : end + 1])
+                own.append(output.log_probabilities[np.arange(len(following)), following])
+        forms = None if output.forms is None else output.forms[-1:]
+        return Output(output.log_probabilities[-1:], np.concatenate(features), state, forms, np.concatenate(own))
 
     def predictions(self, ids: Ids, lengths: Ids | None = None) -> Iterator[Prediction]:
         """Predict every token of `ids`, in order, a few hundred at a time.
@@ -122,7 +136,7 @@ class Engine:
                 window = matrix[time : time + self._rows]
                 piece, step = np.nonzero(np.arange(len(window)) < lengths[group, None] - time)
                 positions = step * batch + piece
-                log_probabilities, features, state, forms = self.run(window, state, positions)
+                log_probabilities, features, state, forms, _ = self.run(window, state, positions)
                 yield Prediction(ids[done : done + len(positions)], log_probabilities, features[positions], forms)
                 done += len(positions)
 

@@ -28,13 +28,20 @@ class Position(NamedTuple):
         return cls(scores, forms, output.state, float(np.exp(scores[UNKNOWN])))
 
 
+class _Saved(NamedTuple):
+    tokens: int
+    state: State  # after them
+    scores: Floats  # of the next word
+
+
 class Reader:
     def __init__(self, engine: Engine, settings: cache.CacheSettings | None) -> None:
         self._engine, self._cache = engine, settings
         self._first = self._count = 0  # of the tokens at hand; earlier ones are forgotten
         self._ids = np.empty(256, np.int64)
         self._features: Floats = np.empty((256, engine.hidden_size), np.float32)
-        self._states: list[tuple[int, State]] = [(0, engine.fresh_state())]
+        self._own: Floats = np.empty(256, np.float32)  # each token's log-probability, where a window has held it
+        self._states = [_Saved(0, engine.fresh_state(), np.zeros(engine.vocabulary_size, np.float32))]
 
     def after(self, start: int, ids: list[int]) -> Position:
         """Make `ids` the tokens from `start` on."""
@@ -43,22 +50,25 @@ class Reader:
         while same < min(count - 1, self._count) and self._ids[same] == ids[same - start]:
             same += 1
         if count > len(self._ids):
-            self._ids = np.resize(self._ids, 2 * count)
+            self._ids, self._own = np.resize(self._ids, 2 * count), np.resize(self._own, 2 * count)
             self._features = np.resize(self._features, (2 * count, self._engine.hidden_size))
         self._ids[start:count], self._count = ids, count
-        while self._states[-1][0] > min(same, count - 1):
+        while self._states[-1].tokens > min(same, count - 1):
             self._states.pop()
-        done, state = self._states[-1]
-        output = self._engine.read(self._ids[done:count].tolist(), state)
-        if len(self._states) > 1 and done - self._states[-2][0] < _SAVE_EVERY:
+        done, state, scores = self._states[-1]
+        scored = min(count - done - 1, self._cache.window) if self._cache else 0
+        output = self._engine.read(self._ids[done:count].tolist(), state, scored)
+        if len(self._states) > 1 and done - self._states[-2].tokens < _SAVE_EVERY:
             self._states.pop()
-        self._states.append((count, output.state))
+        self._states.append(_Saved(count, output.state, output.log_probabilities[0].copy()))
         if len(self._states) > _MOST_STATES:  # edits far back are rare
             del self._states[1 : _MOST_STATES // 2 : 2]
         if not self._cache:
             return Position.of(output)
         self._features[done:count] = cache.unit_length(output.features)
-        mixed = cache.mix(output.log_probabilities[0], self._features[:count], self._ids[1:count], self._cache)
+        self._own[done], self._own[count - scored : count] = scores[words_of(self._ids[done])], output.own
+        earlier = cache.Remembered(self._ids[1:count], self._features[: count - 1], self._own[1:count])
+        mixed = cache.mix(output.log_probabilities[0], self._features[count - 1], earlier, self._cache)
         remembered = self._ids[count - len(mixed.votes) : count]
         unknown = words_of(remembered) == UNKNOWN
         position = Position.of(output)._replace(scores=mixed.log_probabilities, spelled=mixed.spelled)
@@ -68,7 +78,7 @@ class Reader:
         """For a text that will only grow: free what lies before the cache's window."""
         kept = self._cache.window + 1 if self._cache else 1
         if (dropped := self._count - kept) > 4 * kept:
-            self._ids[:kept], self._features[:kept] = (
-                each[dropped : self._count] for each in (self._ids, self._features)
-            )
-            self._first, self._count, self._states = self._first + dropped, kept, [(kept, self._states[-1][1])]
+            for each in (self._ids, self._features, self._own):
+                each[:kept] = each[dropped : self._count]
+            self._first, self._count = self._first + dropped, kept
+            self._states = [self._states[-1]._replace(tokens=kept)]

@@ -15,7 +15,6 @@ from onnx import TensorProto
 
 from lm.errors import UserError, refusing
 from lm.inference.engine import Engine
-from lm.machine import release_memory
 from lm.models.graph import Graph
 from lm.models.network import Network
 from lm.models.recurrent import GRU, LSTM, RNN, Fused
@@ -102,9 +101,7 @@ def _add_recurrent(graph: Graph, layers: Sequence[Fused], x: str) -> str:
 
 @torch.no_grad()
 def _verified(content: bytes, network: Network) -> bytes:
-    release_memory()
     engine, generator = Engine(content, threads=1), torch.Generator().manual_seed(0)
-    release_memory()
     state, own_state, rows = None, engine.fresh_state(), 0
     for time, batch in _TRIALS:
         if batch != rows:
@@ -112,7 +109,7 @@ def _verified(content: bytes, network: Network) -> bytes:
         ids = torch.randint(1, len(network.output_bias), (time, batch), generator=generator)
         ids = packed(ids, ids % FORMS) if network.forms else ids
         features, state = network(ids, state)
-        scores, _, own_state, _ = engine.run(ids.numpy(), own_state, np.arange((time - 1) * batch, time * batch))
+        scores, _, own_state, *_ = engine.run(ids.numpy(), own_state, np.arange((time - 1) * batch, time * batch))
         expected = network.log_probabilities(features[-1]).numpy()
         if not (gap := float(np.abs(scores - expected)[:, 1:].mean())) <= _TOLERANCE * (1 + expected[:, 1:].std()):
             raise UserError(

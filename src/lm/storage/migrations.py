@@ -79,7 +79,8 @@ def _completed(stored: dict[str, Any]) -> dict[str, Any]:
 def model_metadata(stored: Any, name: object) -> dict[str, Any]:
     files.check_format(name, stored.get("format") if isinstance(stored, dict) else None, MODEL_FORMAT)
     if stored["format"] < 2:
-        return {**stored, "text": stored["text"] | {"orthography": None}, "core": {"name": "lstm"}, "memories": []}
+        stored = {**stored, "text": stored["text"] | {"orthography": None}, "cache": stored["cache"] | {"surprise": 0}}
+        return {**stored, "core": {"name": "lstm"}, "memories": []}
     return dict(stored)
 
 

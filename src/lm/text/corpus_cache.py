@@ -22,6 +22,7 @@ from lm.text.earlier import Earlier
 from lm.text.spec import CorpusSpec
 
 _KEPT = 20
+_UNUSABLE = OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile
 _PLAIN_FIELDS = [each.name for each in dataclasses.fields(Corpus) if each.name not in ("codec", "train", "val", "test")]
 
 
@@ -46,7 +47,7 @@ def prepare_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
     names += [earlier.digest, files.digest([each.to_dict() for each in earlier.memories])] if earlier else []
     path = cache_folder() / f"{corpus_key(spec, lm.__version__, version('chardet'), *library_versions(), *names)}.npz"
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        with contextlib.suppress(*_UNUSABLE):
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds users' text
             stack.enter_context(FileLock(path.with_suffix(".lock")))
             return _load(path)
@@ -56,7 +57,9 @@ def prepare_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
         except (OSError, UserError):
             return corpus
         del corpus  # its words lie scattered over the memory that building used, and would keep all of it
-        return _load(path)
+        with contextlib.suppress(*_UNUSABLE):  # another process may have cleared the folder
+            return _load(path)
+        return build_corpus(spec, earlier)
 
 
 def _load(path: Path) -> Corpus:

@@ -40,9 +40,7 @@ def graph_of(module: LanguageModule, data: TextDataModule) -> bytes:
 def finished_info(graph: bytes, module: LanguageModule, data: TextDataModule) -> model_file.ModelInfo:
     """With the cache tuned on validation text, and the decoding that suits the model. `module` may be emptied."""
     info, corpus = model_info(data), data.corpus
-    release_memory()
     engine = Engine(graph, info.carries_state)
-    release_memory()
     if corpus.val:
         text, traits = _opening(np.concatenate(corpus.val), _TUNING_TOKENS), data.traits.get("val")
         info = dataclasses.replace(

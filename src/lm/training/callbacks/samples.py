@@ -39,7 +39,6 @@ class Samples(pl.Callback):
                 release_memory()
                 with contextlib.suppress(UserError), trainer.logger.writing() as writer:  # as when it diverges
                     content = model_file.serialize(to_onnx(module.network), self._info)
-                    release_memory()
                     model = Predictor(*model_file.deserialize(content))
                     texts = [model.generate(prompt, seed=0) for prompt in self._prompts]
                     tensorboard.add_samples(writer, texts, trainer.global_step)
