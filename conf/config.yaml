@@ -45,7 +45,7 @@ model:
   word_dropout: auto
   projection_dropout: 0.0
   input_noise: auto
-  tie_weights: true
+  tie_weights: true # false | gated
   init: informed # tuned | torch
 
 loss:

@@ -134,6 +134,7 @@ def ablations(options: argparse.Namespace, scratch: Path) -> None:
             "optimizer.averaging=0",
             "model.input_noise=0",
             "model.init=tuned",
+            "model.tie_weights=gated",
         ]
         studies[corpus.stem] = ((f"data.path={corpus}",), changes)
     for name, (base, changes) in studies.items():

@@ -32,7 +32,7 @@ def _seeded():
     st.integers(1, 9),
     st.integers(1, 12),
     st.integers(1, 3),
-    st.booleans(),
+    st.sampled_from([True, False, "gated"]),
     st.sampled_from(["tuned", "torch"]),
     st.sampled_from(["lstm", "gru", "rnn"]),
 )

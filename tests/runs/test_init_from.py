@@ -67,7 +67,7 @@ def test_the_speller_learns_the_new_texts_ways(book_run, sequel):
     [
         "core=gru model.layers=2",
         "core=transformer core.heads=2 model.tie_weights=false",
-        "model.init=torch data.tokenizer=nltk",
+        "model.init=torch model.tie_weights=gated data.tokenizer=nltk",
         "core._target_=my_cores.Gated +core.rank=2",
     ],
 )

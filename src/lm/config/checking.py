@@ -60,6 +60,7 @@ def size_of(settings: Settings, corpus: Corpus) -> Size:
     embedding, hidden = model.embedding_size, model.hidden_size
     in_cores = _core_parameters(settings, embedding) + (model.layers - 1) * _core_parameters(settings, hidden)
     parameters = words * embedding + in_cores + hidden * (embedding if model.tie_weights else words)
+    parameters += (2 * hidden + embedding) * embedding * (model.tie_weights == "gated")
     lengths = sequence_bounds(corpus.train)[1]
     row = data.window if data.layout == "stream" else min(data.max_length, int(lengths.max()))
     steps = min(data.batch_size, len(corpus.train)) * row

@@ -15,6 +15,7 @@ from lm.text.vocabulary import END
 
 _ENDINGS, _FEWEST_BY_ENDING = (2, 3), 4
 _BEGINNINGS, _FEWEST_BY_BEGINNING = (4,), 2
+_WIDEST_AT_FULL_SCALE = 128  # a step of an affix moves many words at once, which unsettles wider embeddings
 
 
 def affixes_of(words: Sequence[str]) -> Tensor:
@@ -43,6 +44,8 @@ class Affixes(nn.Module):
         """The sum for each of these words, or of all."""
         own = self.of_words if words is None else self.of_words.index_select(0, words.flatten())
         sums = functional.embedding_bag(own, self.weight, mode="sum", sparse=sparse, padding_idx=0)
+        if (scale := _WIDEST_AT_FULL_SCALE / self.weight.shape[1]) < 1:
+            sums = sums * scale
         return sums if words is None else sums.view(*words.shape, -1)
 
     def rarity(self, of_words: Tensor) -> Tensor:

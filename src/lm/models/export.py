@@ -15,6 +15,7 @@ from onnx import TensorProto
 
 from lm.errors import UserError, refusing
 from lm.inference.engine import Engine
+from lm.models.gating import Gated
 from lm.models.graph import Graph
 from lm.models.network import Network
 from lm.models.recurrent import GRU, LSTM, RNN, Fused
@@ -73,10 +74,20 @@ def _graph(network: Network, stepwise: bool) -> bytes:
         table = graph.constant("head", network.output_weights())
     else:
         weights = [graph.constant(f"projection.{name}", value) for name, value in network.projection.named_parameters()]
-        x = graph.node("Gemm", x, *weights, transB=1)
+        projected = graph.node("Gemm", x, *weights, transB=1)
+        x = _add_gated(graph, network.gated, x, projected) if network.gated else projected
     logits = graph.node("Gemm", x, table, graph.constant("output_bias", network.output_bias), transB=1)
     graph.node("LogSoftmax", logits, name="log_probabilities", axis=1)
     return graph.serialized()
+
+
+def _add_gated(graph: Graph, layer: Gated, x: str, projected: str) -> str:
+    first, second = (graph.constant(f"gated.{name}", value) for name, value in layer.named_parameters())
+    gate, value = halves = ["gated.gate", "gated.value"]
+    sizes = graph.constant("gated.halves", np.full(2, layer.exit.in_features))
+    graph.multiple("Split", [graph.node("Gemm", x, first, transB=1), sizes], halves, axis=1)
+    inner = graph.node("Mul", graph.node("Mul", gate, graph.node("Sigmoid", gate)), value)
+    return graph.node("Gemm", inner, second, projected, transB=1)
 
 
 def _add_recurrent(graph: Graph, layers: Sequence[Fused], x: str) -> str:

@@ -22,7 +22,7 @@ def shape_of(weights: Mapping[str, np.ndarray]) -> dict[str, Any]:
         "embedding_size": weights["embedding"].shape[1],
         "hidden_size": weights["projection.weight" if tied else "head"].shape[1],
         "layers": max(len(layers), 1),
-        "tie_weights": tied,
+        "tie_weights": "gated" if "gated.exit.weight" in weights else tied,
     }
 
 
@@ -39,6 +39,9 @@ def load(network: Network, stored: Mapping[str, np.ndarray]) -> None:
     if network.projection:  # its inputs must be as large as they were, and its scores the same
         network.embedding.weight *= (scale := float(weights["input_scale"]) / network.input_scale)
         network.projection.load_state_dict({name: weights[f"projection.{name}"] / scale for name in ("weight", "bias")})
+        if network.gated:
+            network.gated.entry.weight.copy_(weights["gated.entry.weight"])
+            network.gated.exit.weight.copy_(weights["gated.exit.weight"] / scale)
     for name, weight in network.forms.named_parameters() if network.forms else ():
         weight.copy_(weights[f"forms.{name}"])
     for index, core in enumerate(network.cores):

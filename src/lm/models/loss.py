@@ -69,7 +69,7 @@ class SampledLoss(nn.Module):
             bias = bias.index_select(0, candidates.words) - candidates.log_chances
             words = candidates.places.index_select(0, words)
         dtype = compute_dtype(features.device)
-        projected = noise.drop(network.project(features), network.settings.projection_dropout)
+        projected = network.project(features, noise)
         inputs = (tensor.to(dtype) for tensor in (projected, network.output_weights(scored), bias))
         loss: Tensor = FusedCrossEntropy.apply(*inputs, words, counted)  # type: ignore[no-untyped-call]
         return loss + network.forms.summed_loss(features, targets) if network.forms else loss

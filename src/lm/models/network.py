@@ -12,6 +12,7 @@ from torch.nn import functional
 from lm.models import cores, forms
 from lm.models.affixes import Affixes
 from lm.models.candidates import Candidates
+from lm.models.gating import Gated
 from lm.models.noise import Noise
 from lm.models.recurrent import LSTM
 from lm.models.state import CoreState, State, mapped
@@ -33,7 +34,7 @@ class ModelSettings(Section):
     word_dropout: Share | None = None  # on whole rows of the embedding
     projection_dropout: Share = 0.0  # on what the output layer reads
     input_noise: NotNegative = 0.0  # the deviation of Gaussian noise on the embeddings
-    tie_weights: bool = True  # the embeddings also score the output (Press and Wolf 2017)
+    tie_weights: bool | Literal["gated"] = True  # the embeddings also score the output (Press and Wolf 2017)
     # `informed` is `tuned`, plus affixes, discounted counts and noise on the outputs
     init: Literal["informed", "tuned", "torch"] = "tuned"
 
@@ -58,6 +59,7 @@ class Network(nn.Module):
         self.input_sizes = [embedding_size] + [hidden_size] * (settings.layers - 1)
         self.cores = nn.ModuleList(cores.build(core, size, hidden_size) for size in self.input_sizes)
         self.projection = nn.Linear(hidden_size, embedding_size) if settings.tie_weights else None  # lets sizes meet
+        self.gated = Gated(hidden_size, embedding_size, settings.dropout) if settings.tie_weights == "gated" else None
         head = nn.Linear(embedding_size if settings.tie_weights else hidden_size, entries)
         self.head_weight = None if settings.tie_weights else head.weight
         self.output_bias = head.bias
@@ -173,10 +175,12 @@ class Network(nn.Module):
         last: Tensor = features[len(time) - 1 - padding, batch]
         return last
 
-    def project(self, features: Tensor) -> Tensor:
+    def project(self, features: Tensor, noise: Noise | None = None) -> Tensor:
         """Features in the space of `output_weights`."""
         projected: Tensor = features if self.projection is None else self.projection(features)
-        return projected
+        if self.gated:
+            projected = projected + self.gated(features, noise)
+        return noise.drop(projected, self.settings.projection_dropout) if noise else projected
 
     def log_probabilities(self, features: Tensor) -> Tensor:
         return functional.linear(self.project(features), self.output_weights(), self.output_bias).log_softmax(dim=-1)
