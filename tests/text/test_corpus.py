@@ -132,6 +132,15 @@ def test_a_sorted_list_is_not_running_text(tmp_path):
     assert not corpus_of(tmp_path / "a.txt", "\n".join(lines)).running
 
 
+def test_a_cache_that_is_cleared_as_it_is_written_costs_only_time(tmp_path, monkeypatch):
+    monkeypatch.setenv("LM_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(corpus_cache, "_KEPT", -99)  # so that storing ends by deleting every entry
+    (tmp_path / "a.txt").write_text(story())
+    spec = CorpusSpec.of(tmp_path / "a.txt")
+    assert corpus_cache.prepare_corpus(spec).train.tolist() == build_corpus(spec).train.tolist()
+    assert not list(corpus_cache.cache_folder().glob("*.npz"))
+
+
 def test_the_cache_keeps_all_that_is_said_about_a_corpus(tmp_path):
     (tmp_path / "a.txt").write_text("write to ann@example.org &amp; wait\n")
     spec = CorpusSpec.of(tmp_path / "a.txt", test_path=shutil.copy(tmp_path / "a.txt", tmp_path / "b.txt"))
