@@ -60,8 +60,8 @@ class TextDataModule(pl.LightningDataModule):
         if self.trainer and isinstance(module := self.trainer.lightning_module, LanguageModule):
             module.meet(self.corpus)
 
-    def forget_epoch(self) -> None:
-        """It holds a copy of the training text."""
+    def teardown(self, stage: str) -> None:
+        """An epoch holds a copy of the training text."""
         if self._batches:
             self._batches.forget_epoch()
 

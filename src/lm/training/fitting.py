@@ -95,7 +95,6 @@ def fit(
         module.zero_grad()
         for optimizer in trainer.optimizers:  # the Trainer lingers in cycles, and would keep all of this
             vars(optimizer).clear()
-        data.forget_epoch()
         release_memory()
         steps = restore() if trainer.strategy.launcher else trainer.global_step
     if divergence and not (best.exists() and monitor.history):
