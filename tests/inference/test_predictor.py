@@ -1,6 +1,7 @@
 """A model with a closed vocabulary. test_open_vocabulary.py has the default."""
 
 import copy
+import dataclasses
 import json
 import math
 import shutil
@@ -109,15 +110,41 @@ def test_the_tuned_cache_lowers_perplexity_on_new_text(book_run, tmp_path):
 def test_the_cache_sees_only_the_past_and_keeps_a_distribution(model):
     ids, settings = model.codec.encode_sequences(story(14).split("\n\n")), cache.CacheSettings(100, 9, 0.8)
     rows = np.concatenate(
-        [each.log_probabilities for each in cache.with_cache(model.engine.predictions(ids), settings)]
+        [each.log_probabilities for each in cache.with_cache(model.engine.predictions(ids), settings, threads=2)]
     )
     assert np.exp(rows).sum(axis=1) == pytest.approx(1, abs=1e-3)
     for index in (1, 50, 600, len(ids) - 1):
-        scores, features, *_, own = model.engine.read([END, *ids[:index]], scored=index)
+        (scores, features, *_), own = model.engine.read_and_score([END, *ids[:index]], None, index)
         states = cache.unit_length(features)
         earlier = cache.Remembered(ids[:index], states[:-1], own)
         expected = cache.mix(scores[0], states[-1], earlier, settings).log_probabilities
         assert np.exp(rows[index]) == pytest.approx(np.exp(expected), abs=1e-4)
+
+
+def test_the_cache_gives_one_result_however_its_work_is_shared_out(model, monkeypatch):
+    ids = model.codec.encode_sequences(story(60).split("\n\n"))
+
+    def adapted(threads):
+        found = cache.with_cache(model.engine.predictions(ids), cache.CacheSettings(), threads)
+        return np.concatenate([each.of_targets() for each in found])
+
+    in_one_turn = adapted(1)
+    monkeypatch.setattr(cache, "_BYTES_A_THREAD", 1)
+    assert len(in_one_turn) == len(ids) > 2_000
+    assert adapted(3) == pytest.approx(in_one_turn, abs=1e-5)
+
+
+def test_tuning_finds_the_best_cache_among_its_neighbours(book_run):
+    model = book_run.predictor
+    ids = model.codec.encode_sequences(story(14, seed=5).split("\n\n"))
+
+    def likelihood(**changes):
+        found = cache.with_cache(model.engine.predictions(ids), dataclasses.replace(tuned, **changes))
+        return sum(each.of_targets()[1::2].sum() for each in found)  # the tokens that tuning reads
+
+    tuned = cache.tune(model.engine.predictions(ids), threads=2)
+    others = [likelihood(scale=scale) for scale in range(2, 17, 2) if scale != tuned.scale]
+    assert likelihood() > max(*others, likelihood(weight=tuned.weight * 2), likelihood(weight=tuned.weight / 2))
 
 
 def test_the_cache_favours_a_word_that_came_as_a_surprise():
@@ -158,9 +185,9 @@ def test_a_session_gives_what_a_fresh_prediction_gives_after_any_edits(model, ed
 
 def test_a_session_reads_only_what_is_new(book_run, monkeypatch):
     model, text, lengths = book_run.predictor, story(5), []
-    session, read = model.session(), model.engine.read
+    session, read = model.session(), model.engine.read_and_score
     session.suggest(text)
-    monkeypatch.setattr(model.engine, "read", lambda ids, *more: lengths.append(len(ids)) or read(ids, *more))
+    monkeypatch.setattr(model.engine, "read_and_score", lambda ids, *more: lengths.append(len(ids)) or read(ids, *more))
     for end in range(1, 11):
         session.suggest(text + "It rained "[:end])
     assert lengths == [1, 1]

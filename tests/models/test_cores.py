@@ -38,6 +38,18 @@ def test_a_transformer_block_sees_its_window_and_no_further():
     assert inputs.grad.abs().sum(dim=(1, 2)).nonzero().ravel().tolist() == [3, 4, 5, 6]
 
 
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_the_transformers_dropout_follows_from_the_steps_noise(dropout):
+    core, inputs = Transformer(5, 8, dropout=dropout), torch.randn(9, 2, 5)
+
+    def outputs(step):
+        with Noise(step).seeded(inputs.device):
+            return core(inputs)[0]
+
+    assert torch.equal(outputs(0), outputs(0))
+    assert torch.equal(outputs(0), outputs(1)) == (not dropout)
+
+
 @pytest.mark.parametrize("core", ["transformer", Gated, Convolution, nn.GRU])
 def test_any_core_runs_in_onnx_runtime_as_in_torch_and_names_no_source_file(core):
     stacked = network(core, layers=2)

@@ -182,7 +182,9 @@ def export(model: Path, out: str, int8: bool) -> None:
     if taken := [target for target in targets if target.exists()]:
         raise UserError(f"{taken[0]} exists already. Give a new name.")
     graph, info = model_file.load_graph(model)
-    files.write(targets[0], model_file.serialize(quantizing.to_int8(graph) if int8 else graph, info))
+    files.write(
+        targets[0], model_file.serialize((quantizing.to_int8(graph) if int8 else graph).SerializeToString(), info)
+    )
     if to_folder:
         files.write(targets[1], model_file.metadata(info) + "\n")
     before = model_file.locate(model).stat().st_size

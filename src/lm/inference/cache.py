@@ -7,12 +7,10 @@ votes for its own spelling, which is how it is copied (Kawakami, Dyer and Blunso
 """
 
 import functools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -20,9 +18,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lm.inference.engine import Floats, Prediction
 from lm.text.vocabulary import UNKNOWN, Ids, without_forms, words_of
 
-_SCALES = range(2, 18, 2)
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+_SCALE_STEP, _SCALES = 2, 8  # so many multiples of the step are tried
 _WEIGHTS = np.geomspace(0.001, 10, 33).round(4)  # never none, or nothing could be copied
-_AHEAD = 3  # passages by which the network may run ahead of the cache
+_BYTES_A_THREAD = 30 << 20  # of passages in one turn
 _Result = TypeVar("_Result")
 
 
@@ -70,12 +71,12 @@ def mix(log_probabilities: Floats, state: Floats, earlier: Remembered, settings:
     return Mixed(mixed, spelled, votes)
 
 
-def with_cache(predictions: Iterable[Prediction], settings: CacheSettings) -> Iterator[Prediction]:
+def with_cache(predictions: Iterable[Prediction], settings: CacheSettings, threads: int = 1) -> Iterator[Prediction]:
     """The same predictions, each adapted to the text before it."""
-    return _meanwhile(functools.partial(_adapted, settings), _passages(predictions, settings.window))
+    return _in_turns(functools.partial(_adapted, settings), _passages(predictions, settings.window), threads)
 
 
-def tune(predictions: Iterable[Prediction], spelling: np.ndarray | None = None) -> CacheSettings:
+def tune(predictions: Iterable[Prediction], spelling: np.ndarray | None = None, threads: int = 1) -> CacheSettings:
     """The scale and weight under which this validation text is most likely. `spelling` is that of `Traits`."""
 
     def likelihoods(passage: _Passage) -> np.ndarray:
@@ -84,9 +85,9 @@ def tune(predictions: Iterable[Prediction], spelling: np.ndarray | None = None) 
         own = then[-count:].astype(np.float64) + (0 if spelling is None else spelling[start : start + count])
         now = prediction.log_probabilities[every].T[words_of(ids)]
         votes = np.exp(CacheSettings.surprise * (now - then[:, None])) * recency[:, every]
-        sharper = np.exp(_SCALES.step * (states @ states[-count:][every].T - 1))
+        sharper = np.exp(_SCALE_STEP * (states @ states[-count:][every].T - 1))
         repeats = np.nonzero(ids[:, None] == ids[-count:][every])
-        for _ in _SCALES:
+        for _ in range(_SCALES):
             votes *= sharper
             total = votes.sum(axis=0)[:, None] + 1e-30
             odds = _WEIGHTS * np.sqrt(total)
@@ -94,9 +95,9 @@ def tune(predictions: Iterable[Prediction], spelling: np.ndarray | None = None) 
             found.append(np.log((np.exp(own[every, None]) + 1e-300 + odds * share) / (1 + odds)).sum(axis=0))
         return np.array(found)
 
-    likelihood = np.sum(list(_meanwhile(likelihoods, _passages(predictions, CacheSettings.window))), axis=0)
+    likelihood = np.sum(list(_in_turns(likelihoods, _passages(predictions, CacheSettings.window), threads)), axis=0)
     scale, weight = np.unravel_index(likelihood.argmax(), likelihood.shape)
-    return CacheSettings(scale=_SCALES[scale], weight=float(_WEIGHTS[weight]))
+    return CacheSettings(scale=_SCALE_STEP * (int(scale) + 1), weight=float(_WEIGHTS[weight]))
 
 
 class _Passage(NamedTuple):
@@ -118,58 +119,54 @@ def _passages(predictions: Iterable[Prediction], window: int) -> Iterator[_Passa
 
 def _adapted(settings: CacheSettings, passage: _Passage) -> Prediction:
     """`mix` for a whole passage, in place."""
+    from scipy.sparse import csc_array
+
     prediction, _, (ids, states, then), recency = passage
-    scores, count, (different, order, layers) = prediction.log_probabilities, len(prediction.targets), _layered(ids)
-    votes = states[order] @ (settings.scale * states[-count:]).T
-    votes -= settings.scale + settings.surprise * then[order, None]
+    scores, count = prediction.log_probabilities, len(prediction.targets)
+    different, places = np.unique(ids, return_inverse=True)
+    votes = states @ (settings.scale * states[-count:]).T  # (tokens, count)
     np.exp(votes, out=votes)
-    votes *= recency[order]
-    for start, end in pairwise(layers):
-        votes[: end - start] += votes[start:end]
-    different, votes = different[(places := different.argsort())], votes[places]  # (different tokens, count)
-    now = scores.T[(words := words_of(different))]
+    votes *= recency
+    summing = csc_array((np.exp(-settings.scale - settings.surprise * then), places, np.arange(len(ids) + 1)))
+    votes, words = (summing @ votes).T.copy(), words_of(different)  # (count, different tokens)
+    now = scores.take(words, axis=1)
     votes *= np.exp(settings.surprise * now)
-    total = votes.sum(axis=0) + 1e-30
+    total = votes.sum(axis=1) + 1e-30
     odds = settings.weight * np.sqrt(total)
-    votes *= odds / total
-    copied = votes[np.searchsorted(different, ids[-count:]), np.arange(count)] / (1 + odds)
-    unknown = scores[:, UNKNOWN].copy()
-    scores.T[words] = np.log(np.exp(now) + votes + 1e-38)
-    scores[:, UNKNOWN] = np.log(np.exp(unknown) + votes[words == UNKNOWN].sum(axis=0) + 1e-38)
-    scores -= np.log1p(odds)[:, None]
-    return prediction._replace(spelled=unknown - np.log1p(odds), copied=copied)
+    votes *= (odds / total)[:, None]
+    copied = votes[np.arange(count), places[-count:]] / (1 + odds)
+    unknown, whole = scores[:, UNKNOWN].copy(), np.log1p(odds)
+    cells = np.arange(0, scores.size, scores.shape[1])[:, None] + words  # NumPy would write a column at a time
+    scores.reshape(-1, copy=False)[cells] = np.log(np.exp(now) + votes + 1e-38)
+    scores[:, UNKNOWN] = np.log(np.exp(unknown) + votes[:, words == UNKNOWN].sum(axis=1) + 1e-38)
+    scores -= whole[:, None]
+    return prediction._replace(spelled=unknown - whole, copied=copied)
 
 
-def _layered(ids: Ids) -> tuple[Ids, Ids, list[int]]:
-    """The different ids, most frequent first, and an order of the places that lets slices sum by id.
+def _in_turns(work: Callable[[_Passage], _Result], passages: Iterator[_Passage], threads: int) -> Iterator[_Result]:
+    """The network reads a few passages, and then each thread works on its share of them.
 
-    In that order come each id's first place, then each one's second, and so on. The list says where such layers end.
+    Side by side they are slower, since the network's threads wait for each other at every step.
     """
-    order = ids.argsort()
-    starts = np.flatnonzero(np.diff(ids[order], prepend=-1))
-    counts = np.diff(starts, append=len(ids))
-    starts, sizes = starts[np.argsort(-counts)], np.bincount(counts)[:0:-1].cumsum()[::-1]
-    ends = sizes.cumsum()
-    layer = np.repeat(np.arange(len(sizes)), sizes)
-    return ids[order[starts]], order[starts[np.arange(len(ids)) - (ends - sizes)[layer]] + layer], ends.tolist()
+    with ThreadPoolExecutor(threads) as pool:
+        while turn := list(_next_turn(passages, _BYTES_A_THREAD * threads)):
+            with _libraries().limit(limits=1, user_api="blas"):  # its idle threads would spin on the network's cores
+                results = list(pool.map(work, turn))
+            yield from results
+            del turn, results
 
 
-def _meanwhile(work: Callable[[_Passage], _Result], passages: Iterator[_Passage]) -> Iterator[_Result]:
-    """Work on each passage in one more thread, while the network reads the next ones."""
+def _next_turn(passages: Iterator[_Passage], room: int) -> Iterator[_Passage]:
+    while room > 0 and (passage := next(passages, None)):
+        room -= passage.prediction.log_probabilities.nbytes + passage.tokens.states.nbytes
+        yield passage
+
+
+@functools.cache
+def _libraries() -> "ThreadpoolController":
     from threadpoolctl import ThreadpoolController
 
-    libraries, begun = ThreadpoolController(), deque[Future[_Result]]()
-
-    def alone(passage: _Passage) -> _Result:
-        with libraries.limit(limits=1, user_api="blas"):  # its idle threads would spin on the network's cores
-            return work(passage)
-
-    with ThreadPoolExecutor(1) as thread:
-        for passage in passages:
-            begun.append(thread.submit(alone, passage))
-            if len(begun) > _AHEAD:
-                yield begun.popleft().result()
-        yield from (each.result() for each in begun)
+    return ThreadpoolController()
 
 
 @functools.lru_cache(maxsize=1)

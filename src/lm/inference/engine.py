@@ -30,7 +30,6 @@ class Output(NamedTuple):
     features: Floats  # (time * batch, hidden_size): the cores' outputs
     state: State
     forms: Floats | None = None  # (positions, 4): with an open vocabulary, the logits for spacing and case
-    own: Floats = np.empty(0, np.float32)  # the log-probabilities of the last tokens that were read
 
 
 class Prediction(NamedTuple):
@@ -71,10 +70,14 @@ class Engine:
         self.hidden_size: int = ports["features"].shape[1]
         self._rows = min(max(_SCORES_PER_PASS // self.vocabulary_size, 64), _LONGEST_PASS)
 
+    @property
+    def threads(self) -> int:
+        return self._threads or min(usable_cores(), _MOST_THREADS)
+
     @cached_property
     def session(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self._threads or min(usable_cores(), _MOST_THREADS)
+        options.intra_op_num_threads = self.threads
         options.log_severity_level = 4
         options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to NumPy between calls
         release_memory()  # loading holds the weights several times over, for a moment
@@ -100,11 +103,15 @@ class Engine:
             state = tuple(part * (words != END).reshape(-1, *[1] * (part.ndim - 2)) for part in state)
         return self.run(words[None], state, np.arange(len(words)))
 
-    def read(self, ids: Sequence[int], state: State | None = None, scored: int = 0) -> Output:
-        """Read one text onward from `state`, and predict the word after it, and the last `scored` of its own."""
-        words, state, first = np.array(ids, np.int64), state or self.fresh_state(), len(ids) - 1 - scored
-        cuts = {*range(0, first + 1, _LONGEST_PASS), *range(first + self._rows, len(ids), self._rows), len(ids)}
-        cuts |= {first} if scored else set()
+    def read(self, ids: Sequence[int], state: State | None = None) -> Output:
+        """Read one text onward from `state`, and predict the word after it."""
+        return self.read_and_score(ids, state, 0)[0]
+
+    def read_and_score(self, ids: Sequence[int], state: State | None, scored: int) -> tuple[Output, Floats]:
+        """`read`, and the log-probabilities of the last `scored` of `ids`."""
+        words, state = np.array(ids, np.int64), state or self.fresh_state()
+        first = len(ids) - 1 - scored if scored else len(ids)  # from here on, each position gets a distribution
+        cuts = {*range(0, first, _LONGEST_PASS), *range(first, len(ids), self._rows), len(ids)}
         cuts |= set() if self.carries_state else set(np.flatnonzero(words == END))
         features, own = [], [np.empty(0, np.float32)]
         for start, end in pairwise(sorted(cuts)):
@@ -119,7 +126,7 @@ class Engine:
                 following = words_of(words[start + 1 : end + 1])
                 own.append(output.log_probabilities[np.arange(len(following)), following])
         forms = None if output.forms is None else output.forms[-1:]
-        return Output(output.log_probabilities[-1:], np.concatenate(features), state, forms, np.concatenate(own))
+        return Output(output.log_probabilities[-1:], np.concatenate(features), state, forms), np.concatenate(own)
 
     def predictions(self, ids: Ids, lengths: Ids | None = None) -> Iterator[Prediction]:
         """Predict every token of `ids`, in order, a few hundred at a time.
@@ -136,7 +143,7 @@ class Engine:
                 window = matrix[time : time + self._rows]
                 piece, step = np.nonzero(np.arange(len(window)) < lengths[group, None] - time)
                 positions = step * batch + piece
-                log_probabilities, features, state, forms, _ = self.run(window, state, positions)
+                log_probabilities, features, state, forms = self.run(window, state, positions)
                 yield Prediction(ids[done : done + len(positions)], log_probabilities, features[positions], forms)
                 done += len(positions)
 

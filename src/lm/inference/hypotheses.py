@@ -55,7 +55,7 @@ class Hypotheses:
 
     def keep(self, rows: Ids) -> None:
         """Go on with these rows only; one may be named several times."""
-        scores, features, state, forms, _ = self._output
+        scores, features, state, forms = self._output
         if not self._unread:
             scores, forms = scores[rows], None if forms is None else forms[rows]
         self._output = Output(scores, features, tuple(part[:, rows] for part in state), forms)

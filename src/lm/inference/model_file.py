@@ -52,13 +52,10 @@ def metadata(info: ModelInfo) -> str:
     return json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
 
 
-def serialize(graph: "onnx.ModelProto | bytes", info: ModelInfo) -> bytes:
-    """`graph` may be serialised already, without metadata. Protocol buffers that are joined read as one."""
+def serialize(graph: bytes, info: ModelInfo) -> bytes:
+    """`graph` has no metadata. Protocol buffers that are joined read as one."""
     from onnx import ModelProto
 
-    if not isinstance(graph, bytes):
-        del graph.metadata_props[:]
-        graph = graph.SerializeToString()
     ending = ModelProto()
     ending.metadata_props.add(key="lm", value=metadata(info))
     ending.metadata_props.add(key="crc32", value="0" * _CHECKSUM_LENGTH)  # so that it ends the file
@@ -113,13 +110,15 @@ def locate(model: str | Path) -> Path:
 
 
 def load_graph(model: str | Path) -> tuple["onnx.ModelProto", ModelInfo]:
-    """A checked model file, opened for changing."""
+    """A checked model file, opened for changing. The graph comes without the metadata."""
     import onnx
 
     path = locate(model)
     content = path.read_bytes()
     info = deserialize(content, path)[1]
-    return onnx.load_model_from_string(content), info
+    graph = onnx.load_model_from_string(content)
+    del graph.metadata_props[:]
+    return graph, info
 
 
 def embeddings(model: str | Path) -> tuple[np.ndarray, ModelInfo]:

@@ -185,7 +185,7 @@ class Offers:
         signs = [writer.orthography.joiners[words_of(token)] for token in tokens]
         ids = np.array([tokens, [packed(sign, rule.ATTACHED) for sign in signs]])
         state = tuple(part.repeat(rows, axis=1) for part in self.position.state)
-        scores, _, state, forms, _ = self._engine.run(ids, state, np.arange(2 * rows))
+        scores, _, state, forms = self._engine.run(ids, state, np.arange(2 * rows))
         assert forms is not None
         for row, (token, sign) in enumerate(zip(tokens, signs, strict=True)):
             share = np.exp(scores[row, sign]) / (1 + np.exp(-writer.habits[sign, 0] - forms[row, 0]))

@@ -224,7 +224,7 @@ class Predictor:
         """The distribution before every token of these encoded files. Each starts afresh."""
         for ids in files:
             plain = self.engine.predictions(ids)
-            yield from neural_cache.with_cache(plain, self.info.cache) if cache else plain
+            yield from neural_cache.with_cache(plain, self.info.cache, self.engine.threads) if cache else plain
 
     def session(self, *, cache: bool = True) -> TypingSession:
         """Suggestions for a text as it is typed; with `cache` they adapt to it."""

@@ -31,7 +31,7 @@ class Position(NamedTuple):
 class _Saved(NamedTuple):
     tokens: int
     state: State  # after them
-    scores: Floats  # of the next word
+    scores: Floats | None  # of the next word, for the cache
 
 
 class Reader:
@@ -41,7 +41,7 @@ class Reader:
         self._ids = np.empty(256, np.int64)
         self._features: Floats = np.empty((256, engine.hidden_size), np.float32)
         self._own: Floats = np.empty(256, np.float32)  # each token's log-probability, where a window has held it
-        self._states = [_Saved(0, engine.fresh_state(), np.zeros(engine.vocabulary_size, np.float32))]
+        self._states = [_Saved(0, engine.fresh_state(), None)]
 
     def after(self, start: int, ids: list[int]) -> Position:
         """Make `ids` the tokens from `start` on."""
@@ -57,16 +57,18 @@ class Reader:
             self._states.pop()
         done, state, scores = self._states[-1]
         scored = min(count - done - 1, self._cache.window) if self._cache else 0
-        output = self._engine.read(self._ids[done:count].tolist(), state, scored)
+        output, own = self._engine.read_and_score(self._ids[done:count].tolist(), state, scored)
         if len(self._states) > 1 and done - self._states[-2].tokens < _SAVE_EVERY:
             self._states.pop()
-        self._states.append(_Saved(count, output.state, output.log_probabilities[0].copy()))
+        self._states.append(_Saved(count, output.state, output.log_probabilities[0].copy() if self._cache else None))
         if len(self._states) > _MOST_STATES:  # edits far back are rare
             del self._states[1 : _MOST_STATES // 2 : 2]
         if not self._cache:
             return Position.of(output)
         self._features[done:count] = cache.unit_length(output.features)
-        self._own[done], self._own[count - scored : count] = scores[words_of(self._ids[done])], output.own
+        self._own[count - scored : count] = own
+        if scores is not None:
+            self._own[done] = scores[words_of(self._ids[done])]
         earlier = cache.Remembered(self._ids[1:count], self._features[: count - 1], self._own[1:count])
         mixed = cache.mix(output.log_probabilities[0], self._features[count - 1], earlier, self._cache)
         remembered = self._ids[count - len(mixed.votes) : count]

@@ -120,7 +120,7 @@ def _verified(content: bytes, network: Network) -> bytes:
         ids = torch.randint(1, len(network.output_bias), (time, batch), generator=generator)
         ids = packed(ids, ids % FORMS) if network.forms else ids
         features, state = network(ids, state)
-        scores, _, own_state, *_ = engine.run(ids.numpy(), own_state, np.arange((time - 1) * batch, time * batch))
+        scores, _, own_state, _ = engine.run(ids.numpy(), own_state, np.arange((time - 1) * batch, time * batch))
         expected = network.log_probabilities(features[-1]).numpy()
         if not (gap := float(np.abs(scores - expected)[:, 1:].mean())) <= _TOLERANCE * (1 + expected[:, 1:].std()):
             raise UserError(

@@ -32,15 +32,14 @@ class Noise:
 
     @contextlib.contextmanager
     def seeded(self, device: torch.device) -> Iterator[None]:
-        """For code that draws from torch's own generator, such as `nn.Dropout`. The generator is left as it was."""
-        on_gpu = device.type == "cuda"
-        generator = torch.cuda.default_generators[device.index] if on_gpu else torch.default_generator
-        before = generator.get_state()
-        generator.manual_seed(self._seeds.getrandbits(63))
-        try:
+        """For code that draws from torch's own generators, such as `nn.Dropout`. They are left as they were."""
+        on_gpu, seed = device.type == "cuda", self._seeds.getrandbits(63)
+        generators = [torch.default_generator, *([torch.cuda.default_generators[device.index]] if on_gpu else [])]
+        with contextlib.ExitStack() as stack:
+            for generator in generators:
+                stack.callback(generator.set_state, generator.get_state())
+                generator.manual_seed(seed)
             yield
-        finally:
-            generator.set_state(before)
 
     def uniform(self, like: Tensor) -> Tensor:
         return self._view(like.numel(), "uniform", like)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lm.errors import UserError, require
+from lm.models.noise import Noise
 
 
 class Transformer(nn.Module):
@@ -43,9 +44,10 @@ class Transformer(nn.Module):
         distance = places[window:, None] - places  # (T, W + T)
         visible = (distance >= 0) & (distance <= window) & (filled.T[:, None, None] > 0)
         bias = torch.where(visible, -self.slopes * distance, -1e4)  # (B, heads, T, W + T)
+        noise = Noise(int(torch.randint(1 << 62, ()))) if self.training else None  # faster than nn.Dropout
         x, memories = self.entry(inputs), []
         for block, memory in zip(self.blocks, state[1:], strict=True):
-            x, memory = block(x, memory, bias)
+            x, memory = block(x, memory, bias, noise)
             memories.append(memory[time:])
         return self.norm(x), (filled[time:], *memories)
 
@@ -53,13 +55,16 @@ class Transformer(nn.Module):
 class Block(nn.Module):
     def __init__(self, size: int, width: int, heads: int, dropout: float) -> None:
         super().__init__()
-        self.heads, self.dropout = heads, nn.Dropout(dropout)
+        self.heads, self.dropout = heads, dropout
         self.norm = nn.LayerNorm(size)
         self.query, self.key_and_value = nn.Linear(size, width), nn.Linear(size, 2 * width)
         self.mix = nn.Linear(width, size)
         self.feed_forward = nn.Sequential(nn.LayerNorm(size), nn.Linear(size, size), nn.ReLU(), nn.Linear(size, size))
 
-    def forward(self, x: Tensor, memory: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, memory: Tensor, bias: Tensor, noise: Noise | None) -> tuple[Tensor, Tensor]:
+        def dropped(values: Tensor) -> Tensor:
+            return noise.drop(values, self.dropout) if noise else values
+
         normed = self.norm(x)
         query, recent = self.query(normed), self.key_and_value(normed)
         memory = torch.cat([memory.to(recent.dtype), recent])
@@ -68,5 +73,5 @@ class Block(nn.Module):
         )
         scores = query @ key.mT * query.shape[3] ** -0.5 + bias.to(query.dtype)
         attended = (functional.softmax(scores, dim=3) @ value).permute(2, 0, 1, 3).flatten(2)
-        x = x + self.dropout(self.mix(attended))
-        return x + self.dropout(self.feed_forward(x)), memory
+        x = x + dropped(self.mix(attended))
+        return x + dropped(self.feed_forward(x)), memory

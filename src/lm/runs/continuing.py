@@ -91,7 +91,7 @@ def keep_start(start: Start, corpus: Corpus, folder: RunFolder) -> tuple[Corpus,
     terminal.note("Training did not improve on the starting model, so the run keeps that one.")
     earlier, decoding = as_read_by(start, corpus), model_file.load_graph(folder.model)[1].decoding
     info = replace(start.info, codec=earlier.codec, decoding=decoding)
-    files.write(folder.model, model_file.serialize(start.graph, info))
+    files.write(folder.model, model_file.serialize(start.graph.SerializeToString(), info))
     kept = metrics.of_model(folder, earlier) | {"best_epoch": 0}
     # The other perplexities are on the grown vocabulary.
     kept |= {"init_val_perplexity": kept["val_perplexity"]}

@@ -115,7 +115,9 @@ def _reuse_model(
     folder.write_config(twin.config() | request.settings.model_dump(mode="json", include={*DECODING_KEYS}))
     graph, info = model_file.load_graph(twin.model)
     decoding = request.settings.strategy(Strategy.from_dict({"name": twin.record().get("suited_decoding", "top_p")}))
-    files.write(folder.model, model_file.serialize(graph, dataclasses.replace(info, decoding=decoding)))
+    files.write(
+        folder.model, model_file.serialize(graph.SerializeToString(), dataclasses.replace(info, decoding=decoding))
+    )
     if request.start and len(info.codec.vocabulary) < len(corpus.codec.vocabulary):  # the twin kept its start
         corpus = continuing.as_read_by(request.start, corpus)
     generated = generating.sample_and_measure(Predictor.load(folder.model), corpus, prompts, request.settings.seed)

@@ -44,7 +44,7 @@ def finished_info(graph: bytes, module: LanguageModule, data: TextDataModule) ->
     if corpus.val:
         text, traits = _opening(np.concatenate(corpus.val), _TUNING_TOKENS), data.traits.get("val")
         info = dataclasses.replace(
-            info, cache=cache.tune(engine.predictions(text), traits.spelling if traits else None)
+            info, cache=cache.tune(engine.predictions(text), traits.spelling if traits else None, engine.threads)
         )
     known = evaluate(engine.predictions(_opening(corpus.val[0] if corpus.val else corpus.train_sample, 2_000))).top1
     del engine

@@ -93,8 +93,7 @@ def fit(
         if not trainer.is_global_zero:
             return None
         module.zero_grad()
-        for optimizer in trainer.optimizers:  # the Trainer lingers in cycles, and would keep all of this
-            vars(optimizer).clear()
+        trainer.optimizers = []  # the Trainer lingers in cycles, and would keep their state
         release_memory()
         steps = restore() if trainer.strategy.launcher else trainer.global_step
     if divergence and not (best.exists() and monitor.history):

@@ -126,10 +126,10 @@ class OptimizerFactory:
         optimizer = optimizer_class(settings.name)(groups, lr=settings.lr, **arguments)  # type: ignore[call-arg]
 
         @torch.no_grad()
-        def decay(*_: Any) -> None:
+        def decay(stepped: Optimizer, *_: Any) -> None:
             for parameter, strength in decays:
                 if parameter.grad is not None:
-                    shrink(parameter, 1 - optimizer.param_groups[0]["lr"] * strength, anchors)
+                    shrink(parameter, 1 - stepped.param_groups[0]["lr"] * strength, anchors)
 
         optimizer.register_step_post_hook(decay)
         return optimizer
