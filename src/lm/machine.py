@@ -48,7 +48,7 @@ def usable_cores() -> int:
 
 def keep_freed_memory() -> None:
     """Training frees and allocates the same large buffers at each step. Handing them back costs page faults."""
-    if _GLIBC and _GLIBC.mallopt(_MMAP_THRESHOLD, 1 << 26):
+    if _GLIBC and _GLIBC.mallopt(_MMAP_THRESHOLD, 1 << 27):
         _GLIBC.mallopt(_TRIM_THRESHOLD, 1 << 28)
 
 

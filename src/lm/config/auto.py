@@ -32,7 +32,7 @@ _BY_SIZE: Rules = {
     "model.word_dropout, times dropout": [0] * 5,
     "loss.negatives": [128, 128, 128, 192, 320],
     "loss.activation_penalty": [3, 3, 2, 1, 0],
-    "optimizer.lr": [0.012, 0.014, 0.009, 0.007, 0.004],
+    "optimizer.lr": [0.012, 0.014, 0.009, 0.007, 0.005],
     "optimizer.weight_decay": [0.3, 0.3, 0.25, 0.16, 0.04],
     "optimizer.embedding_lr_scale": [1.5] * 5,
     "optimizer.rare_word_decay": [0.6, 0.6, 0.6, 0.6, 0],
@@ -40,7 +40,7 @@ _BY_SIZE: Rules = {
     "trainer.max_epochs": [29, 26, 7, 3, 2],
     "data.window": [16, 16, 32, 32, 32],
     "share of those epochs with padding": [1, 1, 1, 1, 0.7],
-    "tokens a step": [512, 768, 1280, 1536, 1536],
+    "tokens a step": [512, 768, 1280, 1536, 3072],
     "epochs in which an embedding decays by e": [1.1, 1.1, 0.7, 0.7, 1.2],
     "unit of sizes": [32] * 5,
 }
