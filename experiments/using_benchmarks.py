@@ -64,6 +64,10 @@ def writing(options: argparse.Namespace, scratch: Path) -> None:
         "score_csv_large": [*LM, "score", folder, large, "--csv"],
         "evaluate_large": [*LM, "evaluate", folder, large],
         "evaluate_large_cache": [*LM, "evaluate", folder, large, "--cache"],
+        "keystrokes": [*LM, "evaluate", folder, folder / "val.txt", "--keystrokes", "--cache"],
+        "keystrokes_english": [*LM, "evaluate", "english", folder / "val.txt", "--keystrokes", "--cache"],
+        "evaluate_large_english": [*LM, "evaluate", "english", large],
+        "evaluate_large_english_cache": [*LM, "evaluate", "english", large, "--cache"],
         "compare": [*LM, "compare", folder, "english", "--on", folder / "val.txt"],
         "compare_large": [*LM, "compare", folder, "english", "--on", large],
     } | {f"evaluate_{size}_unknown": [*LM, "evaluate", folder, path] for size, path in nonsense.items()}

@@ -31,10 +31,11 @@ def saved_as_typed(ids: list[int], texts: list[str], reader: Reader, offers_at: 
             head, before = "".join(texts[first:index]), kinds[index - 1] if index else Kind.NOTHING
             for length in range(min(len(texts[index]) + (index < last), rule.LONGEST_WORD)):
                 known = attached[index] if length or head or not attached[index] else None
-                found = offers.suggestions(Typed(before, known, texts[index][:length]), SUGGESTIONS)
-                if word[len(head) :] in (each.word for each in found):
+                if found := offers.suggests(
+                    word[len(head) :], Typed(before, known, texts[index][:length]), SUGGESTIONS
+                ):
                     return max(keys - len(head) - length - 1, 0)
-                if length and not found:
+                if length and found is None:
                     break
         return 0
 

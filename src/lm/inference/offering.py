@@ -1,6 +1,7 @@
 """What an open-vocabulary model offers to someone who types: whole words, in their case."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,19 @@ class Offers:
 
     def suggestions(self, typed: Typed, k: int) -> list[Suggestion]:
         """The likeliest words as they are typed: `don` is looked past, to `don't`."""
-        options = self.options(typed, k + 2, merged=True)
+        return self._finished(self._openings(typed, k), typed, k)
+
+    def suggests(self, word: str, typed: Typed, k: int) -> bool | None:
+        """Whether `word` is among the `suggestions`, which the network need seldom be asked. None if there are none."""
+        if not (options := self._openings(typed, k)):
+            return None
+        possible = any(word.startswith(option.text) for option in options)
+        return possible and any(each.word == word for each in self._finished(options, typed, k))
+
+    def _openings(self, typed: Typed, k: int) -> list[Option]:
+        return self.options(typed, k + 2, merged=True)
+
+    def _finished(self, options: list[Option], typed: Typed, k: int) -> list[Suggestion]:
         joiners, found = self._writer.orthography.joiners, dict[str, float]()
         going_on = [option for option in options if words_of(option.id) in joiners][:_MOST_JOINED]
         self._look_past([option.id for option in going_on if option.id not in self._joined])
@@ -127,6 +140,16 @@ class Offers:
         assert self.position.forms is not None
         return self.position.forms
 
+    @cached_property
+    def _remembered(self) -> dict[str, tuple[float, int, int]]:
+        """The unknown words that can be copied, each with its probability, its id and its last case."""
+        found: dict[str, tuple[float, int, int]] = {}
+        ids, shares = self.position.unknown, self.position.copied.tolist()
+        for number, form, share in zip(spellings_of(ids).tolist(), forms_of(ids).tolist(), shares, strict=True):
+            if is_word(word := self._unknown[number]):
+                found[word] = found.get(word, (0.0,))[0] + share, packed(UNKNOWN, 0, number), form // 2
+        return found
+
     def _at(self, position: Position) -> "Offers":
         """A few tokens on, where the cache is not asked again."""
         return Offers(self._engine, self._writer, self._lexicon, position, self._unknown)
@@ -147,10 +170,9 @@ class Offers:
                 word: (position.spelled * share, UNKNOWN, None) for word, share in writer.speller.rare_words(beginning)
             }
         if typed.beginning is not None or typed.attached is None:
-            remembered = zip(spellings_of(position.unknown).tolist(), forms_of(position.unknown).tolist(), strict=True)
-            for (number, form), share in zip(remembered, position.copied.tolist(), strict=True):
-                if (word := self._unknown[number]).lower().startswith(beginning) and is_word(word):
-                    others[word] = others.get(word, (0.0,))[0] + share, packed(UNKNOWN, 0, number), form // 2
+            for word, (share, token, last_case) in self._remembered.items():
+                if word.lower().startswith(beginning):
+                    others[word] = others.get(word, (0.0,))[0] + share, token, last_case
         if others:
             kept = sorted(others, key=lambda word: -others[word][0])[: None if beginning else 16]
             extra = writer.unknown_habits(kept)

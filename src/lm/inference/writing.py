@@ -5,7 +5,7 @@ Each step is normalised over what can be written there, so the probabilities of 
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +57,7 @@ class Writer:
         return kinds_of(self.vocabulary.words)
 
     def unknown_habits(self, words: Sequence[str]) -> Floats:
-        possible = np.array([[True, *rule.possible_cases(word)] for word in words]).reshape(-1, 4)
+        possible = np.array([_possible_forms(word) for word in words]).reshape(-1, 4)
         return np.where(possible, self.habits[UNKNOWN], np.float32(IMPOSSIBLE))
 
     def traits(self, text: Encoded, cache: int = 0) -> Traits:
@@ -107,6 +107,11 @@ class Writer:
         """The probability that the word at hand, as it stands between spaces, does not end before each target."""
         assert prediction.forms is not None
         return self.attached_shares(prediction.log_probabilities, prediction.forms, before, (Kind.LETTERS, Kind.SIGN))
+
+
+@lru_cache(maxsize=4_096)  # the cache's unknown words are asked for at every key
+def _possible_forms(word: str) -> tuple[bool, ...]:
+    return True, *rule.possible_cases(word)
 
 
 def _written_lengths(words: Sequence[str]) -> Ids:
