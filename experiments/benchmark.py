@@ -20,7 +20,7 @@ from pathlib import Path
 import starting_benchmarks
 import training_benchmarks
 import using_benchmarks
-from measuring import AVX2, LM, pick, record, release, standard_seconds, timed, train
+from measuring import AVX2, LM, in_turns, pick, record, release, standard_seconds, timed, train
 
 DEFAULT_PARTS = ["ptb_fast", "small", "text", "inference", "throughput"]
 
@@ -95,10 +95,10 @@ def grid(options: argparse.Namespace, scratch: Path) -> None:
     """Twelve short cells that train six models, with the default launcher and with what it is measured against."""
     keys = "model.embedding_size=64,128 model.hidden_size=64,128,256 decoding=greedy,top_p trainer.max_epochs=4"
     command = [*LM, "train", "-m", f"data.path={options.corpora[0]}", "data.tokenizer=nltk", *keys.split()]
-    seconds = {"default": timed(*command).seconds, "basic": timed(*command, "hydra/launcher=basic").seconds}
-    if options.earlier:
-        seconds["earlier"] = timed(*command, **release(options.earlier)).seconds
-    record("sweeps", "short_grid", seconds)
+    cases = {"default": (command, {}), "basic": ([*command, "hydra/launcher=basic"], {})}
+    cases |= {"earlier": (command, release(options.earlier))} if options.earlier else {}
+    medians = in_turns(cases, lambda name: {"seconds": timed(*cases[name][0], **cases[name][1]).seconds}, 3)
+    record("sweeps", "short_grid", {name: figures["seconds"] for name, figures in medians.items()})
 
 
 def kills(options: argparse.Namespace, scratch: Path) -> None:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,6 +50,15 @@ def train(folder: Path, *overrides: object, **environment: str) -> dict[str, Any
     result = timed(*LM, "train", f"hydra.run.dir={folder}", *overrides, **environment)
     metrics = files.read_json(folder / "metrics.json")
     return {"seconds": result.seconds, "peak_mb": result.peak_mb} | metrics
+
+
+def in_turns(names: Iterable[str], measure: Callable[[str], dict[str, Any]], rounds: int) -> dict[str, dict[str, Any]]:
+    """Each figure's median over rounds that go through all `names`, so that a slow spell falls on them alike."""
+    results = [{name: measure(name) for name in names} for _ in range(rounds)]
+    return {
+        name: {figure: statistics.median(each[name][figure] for each in results) for figure in first}
+        for name, first in results[0].items()
+    }
 
 
 def yardstick(ptb: Path, job: str) -> dict[str, float]:

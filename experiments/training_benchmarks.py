@@ -2,10 +2,12 @@
 
 import argparse
 import sys
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from measuring import LM, pick, record, release, timed, train, yardstick
+from measuring import LM, in_turns, pick, record, release, timed, train, yardstick
 from using_benchmarks import seconds_of
 
 import lm
@@ -48,14 +50,15 @@ def large(options: argparse.Namespace, scratch: Path) -> None:
     corpus = options.corpora[-1] if options.corpora else made_up_text(scratch / "large.txt", 10**7, 100_000)
     cases = {"words": ("words", {}), "nltk": ("nltk", {})}
     cases |= {"earlier": ("nltk", release(options.earlier))} if options.earlier else {}
-    for name, (tokenizer, environment) in cases.items():
+
+    def measure(name: str) -> dict[str, Any]:
+        tokenizer, environment = cases[name]
         settings = f"data.path={corpus}", f"data.tokenizer={tokenizer}", "trainer.max_time=40"
-        run = train(scratch / f"large_{name}", *settings, **environment)
-        record(
-            "text",
-            f"large_{name}",
-            pick(run, "seconds", "peak_mb", "vocab_size", "tokens_per_second", "val_perplexity"),
-        )
+        run = train(Path(tempfile.mkdtemp(prefix=f"large_{name}_", dir=scratch)), *settings, **environment)
+        return pick(run, "seconds", "peak_mb", "vocab_size", "tokens_per_second", "val_perplexity")
+
+    for name, figures in in_turns(cases, measure, 3).items():
+        record("text", f"large_{name}", figures)
 
 
 def cores(options: argparse.Namespace, scratch: Path) -> None:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measuring import LM, record, record_commands, timed, train, yardstick
+from measuring import LM, in_turns, record, record_commands, timed, train, yardstick
 
 import lm
 
@@ -121,7 +121,8 @@ def _from_python(model: lm.Predictor, test: Path, ptb: Path) -> None:
         "evaluate_cache": lambda: model.evaluate(test, cache=True),
         "evaluate_keystrokes": lambda: model.evaluate(test, keystrokes=True),
     }
-    speeds = {name: round(tokens / seconds_of(job, 2)) for name, job in jobs.items()}
+    medians = in_turns(jobs, lambda name: {"seconds": seconds_of(jobs[name], 1)}, 7)
+    speeds = {name: round(tokens / figures["seconds"]) for name, figures in medians.items()}
     record("inference", "tokens_per_second", {"yardstick": standard} | speeds)
 
 
