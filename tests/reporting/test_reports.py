@@ -4,6 +4,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from google.protobuf import text_format
+from tensorboard.plugins.projector import ProjectorConfig
 
 from lm.reporting import run_plots
 
@@ -18,11 +20,12 @@ def test_the_report_is_written_again_from_the_folder_alone(book_run, cli):
 
 
 def test_each_projector_vector_has_its_word(book_run):
-    folder = next((book_run.folder / "tensorboard").rglob("metadata.tsv")).parent
+    folder = book_run.folder / "tensorboard"
+    (entry,) = text_format.Parse((folder / "projector_config.pbtxt").read_text(), ProjectorConfig()).embeddings
     graph = onnx.load(book_run.folder / "model.onnx").graph
     table = next(onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer if tensor.name == "embedding")
-    ids = book_run.predictor.codec.vocabulary.ids((folder / "metadata.tsv").read_text().splitlines())
-    assert np.loadtxt(folder / "tensors.tsv") == pytest.approx(table[ids], abs=1e-4)
+    ids = book_run.predictor.codec.vocabulary.ids((folder / entry.metadata_path).read_text().splitlines())
+    assert np.loadtxt(folder / entry.tensor_path) == pytest.approx(table[ids], abs=1e-4)
 
 
 def test_prefix_rows_are_counted_from_the_sequences():

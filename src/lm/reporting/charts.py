@@ -38,8 +38,12 @@ def _style() -> dict[Any, Any]:
         "axes.spines.right": False,
         "axes.titlesize": 10,
         "axes.titlelocation": "left",
+        "axes.titley": 1.0,  # finding a title's place is slow
+        "axes.formatter.limits": (-9, 9),  # so no factor or offset stands where the title does
+        "axes.formatter.useoffset": False,
         "legend.frameon": False,
-        "savefig.dpi": 130,
+        "figure.dpi": 130,
+        "savefig.dpi": "figure",
     }
 
 
@@ -64,9 +68,11 @@ def label(text: str, width: int = 24) -> str:
 
 @styled()
 def render(figure: Figure, kind: str) -> bytes:
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
+        figure.set_layout_engine(None)  # with any, even "none", each saving would draw the figure twice
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind)
-    figure.set_layout_engine("none")  # laid out once is enough
     return buffer.getvalue()
 
 

@@ -61,9 +61,8 @@ def publish(
         tensorboard.add_samples(writer, samples, metrics["steps"])
         tensorboard.add_figures(writer, sorted(folder.plots.glob("*.png")), metrics["steps"])
         if folder.model.exists() and folder.trained() == folder:
-            (folder.tensorboard / "projector_config.pbtxt").unlink(missing_ok=True)
             table, info = model_file.embeddings(folder.model)
-            tensorboard.add_embeddings(writer, table, info.codec.vocabulary.words)
+            tensorboard.write_embeddings(folder.tensorboard, table, info.codec.vocabulary.words)
 
 
 def _one_type_a_key(cells: dict[str, dict[str, Any]], name: str) -> dict[str, Any]:

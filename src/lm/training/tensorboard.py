@@ -11,6 +11,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.loggers.logger import DummyLogger
 from pytorch_lightning.utilities import rank_zero_only
 from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins import projector
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
@@ -135,10 +136,16 @@ def add_results(
         writer.add_scalar(tag, value, step)
 
 
-def add_embeddings(writer: SummaryWriter, embeddings: np.ndarray, words: Sequence[str]) -> None:
-    """The most frequent words. No token holds a tab or a line break, so each label keeps its row."""
-    shown = slice(END, END + PROJECTOR_WORDS)
-    writer.add_embedding(embeddings[shown].astype(np.float64).round(4), words[shown], tag="words")
+def write_embeddings(folder: Path, embeddings: np.ndarray, words: Sequence[str]) -> None:
+    """The projector's files, for the most frequent words. `add_embedding` would open its file again for each row.
+
+    No token holds a tab or a line break, so each label keeps its row.
+    """
+    shown, config = slice(END, END + PROJECTOR_WORDS), projector.ProjectorConfig()
+    entry = config.embeddings.add(tensor_name="words", tensor_path="tensors.tsv", metadata_path="metadata.tsv")
+    np.savetxt(folder / entry.tensor_path, embeddings[shown], "%.4f", "\t")
+    (folder / entry.metadata_path).write_text("".join(f"{word}\n" for word in words[shown]), encoding="utf-8")
+    projector.visualize_embeddings(str(folder), config)
 
 
 def add_figures(writer: SummaryWriter, pictures: Sequence[Path], step: int) -> None:
