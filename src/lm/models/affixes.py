@@ -45,7 +45,7 @@ class Affixes(nn.Module):
         own = self.of_words if words is None else self.of_words.index_select(0, words.flatten())
         sums = functional.embedding_bag(own, self.weight, mode="sum", sparse=sparse, padding_idx=0)
         if (scale := _WIDEST_AT_FULL_SCALE / self.weight.shape[1]) < 1:
-            sums = sums * scale
+            sums *= scale
         return sums if words is None else sums.view(*words.shape, -1)
 
     def rarity(self, of_words: Tensor) -> Tensor:
