@@ -30,5 +30,5 @@ with charts.styled():
     axes.set(xscale="log", xlim=(0.02, 7), ylim=(50, 150), title="Penn Treebank on two cores")
     axes.set(xlabel="time of the whole command, in T", ylabel="test perplexity")
     axes.set_xticks([1 / 30, 1 / 10, 1 / 3, 1, 4], ["1/30", "1/10", "1/3", "1", "4"])
-    axes.legend(loc=(0.68, 0.68))
+    axes.legend(loc=(0.68, 0.68), frameon=True)
     charts.save(figure, RESULTS.parents[1] / "docs/perplexity.png")
