@@ -1,5 +1,7 @@
 """`LanguageModel` in a Trainer of the user's own."""
 
+import math
+
 import pytest
 import pytorch_lightning as pl
 import torch
@@ -138,3 +140,16 @@ def test_a_checkpoint_builds_a_users_core_only_when_it_is_given_the_class(data):
         lm.LanguageModel.load_from_checkpoint("a.ckpt", weights_only=True)
     loaded = lm.LanguageModel.load_from_checkpoint("a.ckpt", weights_only=True, core=Gated)
     torch.testing.assert_close(loaded.state_dict(), module.state_dict())
+
+
+def test_a_measurement_takes_no_state_from_the_one_before():
+    """That state may be on another device, or come from weights that diverged."""
+    data = lm.TextDataModule(layout="stream")
+    module, batches = lm.LanguageModel(len(data.vocabulary), 8, 8), data.held_out(data.corpus.train_sample)
+    module.meet(data.corpus)
+    expected, weights = module.exact_loss(batches), module.network.embedding.weight.data
+    sound = weights.clone()
+    weights.fill_(math.nan)
+    assert math.isnan(module.exact_loss(batches))
+    weights.copy_(sound)
+    assert module.exact_loss(batches) == expected

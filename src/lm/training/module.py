@@ -228,7 +228,7 @@ class LanguageModule(pl.LightningModule):
                 weights[f"_learner.{name}"] = learned
 
     def _add_to_totals(self, network: Network, batch: Batch, index: int) -> None:
-        features, self._held_out_state = features_of(network, batch, self._held_out_state)
+        features, self._held_out_state = features_of(network, batch, self._held_out_state if index else None)
         totals = exact_totals(network, features, batch.targets)
         self._totals = self._totals + totals if index else totals
 
