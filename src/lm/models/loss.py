@@ -17,6 +17,7 @@ from lm.settings import Count, NotNegative, Section
 from lm.text.vocabulary import END, PAD
 
 _LOGITS_ON_CPU, _LOGITS_ON_GPU = 1 << 21, 1 << 26  # at once: few enough for the cache; many enough to fill the device
+_ALIGNMENT = 8  # a GPU's fast matrix products need a multiple of this many words
 
 # The sampled softmax overrates rare words. Late steps can undo that, so the negatives triple at these shares of a run.
 _TRIPLING_AT = (0.5, 0.85)
@@ -69,8 +70,10 @@ class SampledLoss(nn.Module):
             bias = bias.index_select(0, candidates.words) - candidates.log_chances
             words = candidates.places.index_select(0, words)
         dtype = compute_dtype(features.device)
-        projected = network.project(features, noise)
-        inputs = (tensor.to(dtype) for tensor in (projected, network.output_weights(scored), bias))
+        projected, weight = network.project(features, noise), network.output_weights(scored)
+        if not features.is_cpu and (spare := -len(bias) % _ALIGNMENT):
+            weight, bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare), value=-math.inf)
+        inputs = (tensor.to(dtype) for tensor in (projected, weight, bias))
         loss: Tensor = FusedCrossEntropy.apply(*inputs, words, counted)  # type: ignore[no-untyped-call]
         return loss + network.forms.summed_loss(features, targets) if network.forms else loss
 
