@@ -1,0 +1,16 @@
+# @package _global_
+# Penn Treebank: the lowest perplexity in eight minutes on one H100.
+defaults: [ptb_good, _self_]
+data: { batch_size: 256, window: 48 }
+model:
+  embedding_size: 400
+  hidden_size: 896
+  layers: 2
+  dropout: 0.27
+  input_dropout: 0.12
+  recurrent_dropout: 0.5
+  projection_dropout: 0.2
+  input_noise: 0.45
+loss: { negatives: null }
+optimizer: { lr: 1.0e-2, weight_decay: 0.18, embedding_decay_scale: 4.0 }
+trainer: { max_epochs: 60, check_val_every_n_epoch: 10, precision: bf16-mixed }
