@@ -23,6 +23,7 @@ import using_benchmarks
 from measuring import AVX2, LM, in_turns, pick, record, release, standard_seconds, timed, train
 
 DEFAULT_PARTS = ["ptb_fast", "small", "text", "inference", "throughput"]
+_OF_A_PRESET = ["seconds", "train_seconds", "peak_mb", "parameters", "val_perplexity", "test_perplexity", "test_tokens"]
 
 
 def preset(name: str, seeds: int = 1) -> Callable[[argparse.Namespace, Path], None]:
@@ -32,16 +33,7 @@ def preset(name: str, seeds: int = 1) -> Callable[[argparse.Namespace, Path], No
             folder = scratch / f"{name}_{seed}"
             runs.append(train(folder, f"experiment={name}", f"data.path={options.ptb}", f"seed={seed}"))
         standard = (before + standard_seconds(options.ptb)) / 2
-        names = (
-            "seconds",
-            "train_seconds",
-            "peak_mb",
-            "parameters",
-            "val_perplexity",
-            "test_perplexity",
-            "test_tokens",
-        )
-        figures = pick({key: statistics.median(run[key] for run in runs) for key in names}, *names)
+        figures = pick({key: statistics.median(run[key] for run in runs) for key in _OF_A_PRESET}, *_OF_A_PRESET)
         cached = using_benchmarks.perplexity(scratch / f"{name}_0", options.ptb / "test.txt", "--cache")
         extra = {"seeds": [round(run["test_perplexity"], 2) for run in runs], "with_cache_seed_0": cached}
         record(
@@ -51,6 +43,13 @@ def preset(name: str, seeds: int = 1) -> Callable[[argparse.Namespace, Path], No
         )
 
     return measure
+
+
+def ptb_gpu(options: argparse.Namespace, scratch: Path) -> None:
+    """Without the yardstick, which says nothing of a GPU."""
+    run = train(scratch / "ptb_gpu", "experiment=ptb_gpu", f"data.path={options.ptb}")
+    cached = using_benchmarks.perplexity(scratch / "ptb_gpu", options.ptb / "test.txt", "--cache")
+    record("gpu", "ptb_gpu", pick(run, *_OF_A_PRESET, "epochs") | {"with_cache": cached})
 
 
 def small(options: argparse.Namespace, scratch: Path) -> None:
@@ -129,6 +128,7 @@ PARTS: dict[str, Callable[[argparse.Namespace, Path], None]] = {
     "ptb_fast": preset("ptb_fast", seeds=3),
     "ptb_good": preset("ptb_good"),
     "ptb_best": preset("ptb_best"),
+    "ptb_gpu": ptb_gpu,
     "small": small,
     "defaults": defaults,
     "earlier": earlier,

@@ -36,7 +36,7 @@ def best_accelerator() -> str:
 def best_precision(accelerator: str) -> str:
     """bf16 on a processor that multiplies in it; elsewhere it is emulated, and slower than fp32.
 
-    On a GPU, fp32 is the precision that has been measured to work.
+    On a GPU, the default models' steps wait for the host, so bf16's casts only add to them.
     """
     features = torch.cpu.get_capabilities()
     native = accelerator == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
