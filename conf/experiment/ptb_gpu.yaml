@@ -1,5 +1,5 @@
 # @package _global_
-# Penn Treebank: the lowest perplexity in eight minutes on one H100.
+# Penn Treebank: a larger model, for one GPU.
 defaults: [ptb_good, _self_]
 data: { batch_size: 256, window: 48 }
 model:
