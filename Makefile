@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: run test
@@ -15,8 +15,7 @@ run: .venv/installed
 test: .venv/installed
 	$(BIN)/pytest -n 2 --dist worksteal -q
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: .python-version pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -c constraints.txt torch
 	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
 	touch $@

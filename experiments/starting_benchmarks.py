@@ -90,7 +90,7 @@ def _kneser_ney(path: Path) -> Suggester:
     corpus = lm.TextDataModule(path, min_count=1).corpus
     codec, entries = corpus.codec, len(corpus.codec.vocabulary)
     levels, every = list(ngrams.levels(words_of(corpus.train), entries, 5)), np.arange(entries)
-    usual = list(map(rule.written, codec.vocabulary.words, codec.orthography.logits[:, 1:].argmax(axis=1)))
+    usual = list(map(rule.written, codec.vocabulary.words, codec.orthography.logits[:, 1:].argmax(axis=1), strict=True))
     is_word = np.array([bool(_WORD.fullmatch(word)) for word in usual])
 
     def ranked(before: str) -> list[str]:

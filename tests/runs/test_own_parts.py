@@ -95,6 +95,12 @@ def test_a_cores_key_goes_only_to_the_swept_cores_that_take_it(cli):
     assert [core.get("blocks") for core in cores] == [None, 1]
 
 
+def test_a_parts_annotations_may_name_what_is_not_imported():
+    Path("annotated.py").write_text(CALLBACK.replace("(self, path)", "(self, path: OnlyForTypeCheckers)"))
+    run = lm.train(*STREAM, "+callbacks.count._target_=annotated.Count", "+callbacks.count.path=steps")
+    assert Path("steps").read_text() == str(run.metrics["steps"])
+
+
 def test_callbacks_and_loggers_are_recorded_and_they_resume_and_repeat(monkeypatch, cli):
     Path("counting.py").write_text(CALLBACK)
     parts = ["+callbacks.count._target_=counting.Count", "+callbacks.count.path=${hydra:runtime.output_dir}/steps"]

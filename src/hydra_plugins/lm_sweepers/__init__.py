@@ -28,7 +28,7 @@ class GridSweeper(Sweeper):
         params = [each for each in self._params if not each.startswith(settled)]
         self.run(Sweep(self.hydra_context, self.config, self.launcher, [*params, *arguments]))
 
-    def run(self, sweep: "Sweep") -> None:
+    def run(self, sweep: Sweep) -> None:
         from lm.sweeps.grid import run_grid
 
         run_grid(sweep)
@@ -39,7 +39,7 @@ class SearchSweeper(GridSweeper):
         super().__init__(params)
         self._options = trials, parallel, seed
 
-    def run(self, sweep: "Sweep") -> None:
+    def run(self, sweep: Sweep) -> None:
         from importlib.util import find_spec
 
         from lm.errors import UserError

@@ -58,5 +58,5 @@ def run_shell(model: Predictor, cache: bool) -> None:
         while True:
             line = editor.prompt()
             earlier += line + ("\n" if model.codec.unit == "line" else "\n\n")
-    except (EOFError, KeyboardInterrupt):
+    except EOFError, KeyboardInterrupt:
         return

@@ -34,7 +34,7 @@ def _percent(share: float) -> str:
     return f"{share:6.1%}" if share >= 0.0005 else " <0.1%"
 
 
-def _load(model: Path, prompt: str) -> "Predictor":
+def _load(model: Path, prompt: str) -> Predictor:
     predictor = lm.Predictor.load(model)
     if unknown := predictor.unknown_words(prompt):
         terminal.note(f"Not in the vocabulary: {', '.join(unknown)}")

@@ -3,7 +3,6 @@
 Of the model's settings only `dropout` counts, as the measure of the other noise.
 """
 
-import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lm.config.parts import parameters
 from lm.text.corpus import Corpus
 from lm.text.vocabulary import END
 from lm.training.optimizers import optimizer_class
@@ -76,7 +76,7 @@ class Facts:
     familiar: bool = False
 
     @classmethod
-    def of(cls, corpus: Corpus, accelerator: str, precision: str, batches_a_step: int) -> "Facts":
+    def of(cls, corpus: Corpus, accelerator: str, precision: str, batches_a_step: int) -> Facts:
         text = len(corpus.train), int(corpus.counts[END]), corpus.running, bool(corpus.val)
         return cls(*text, accelerator, precision, batches_a_step, corpus.novelty, corpus.is_familiar)
 
@@ -150,7 +150,7 @@ def _for_optimizer(given: Mapping[str, Any], chosen: dict[str, Any]) -> dict[str
     """The tuned rate suits Adam and its like. Another optimiser starts from its own, with as much decay a step."""
     if (name := given.get("optimizer.name", "whitened")) in ("whitened", "adam"):
         return chosen
-    default = inspect.signature(kind := optimizer_class(name)).parameters.get("lr")
+    default = parameters(kind := optimizer_class(name)).get("lr")
     rate = default.default if default and isinstance(default.default, int | float) else chosen["optimizer.lr"]
     if kind is torch.optim.SGD:  # whose own default is far too low for a language model
         rate, chosen["trainer.gradient_clip_val"] = _SGD_RATE * (1 - given.get("optimizer.momentum", 0)), _SGD_CLIP

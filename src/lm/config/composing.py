@@ -51,7 +51,7 @@ def primary(saved: Path | None) -> str:
     return _SAVED
 
 
-def to_request(config: DictConfig, about: Any) -> "Request":
+def to_request(config: DictConfig, about: Any) -> Request:
     """`about` is Hydra's own part of the config. Interpolations are resolved everywhere but in prompts."""
     from lm.config.parts import RUN_FOLDER
     from lm.config.request import Request
@@ -72,7 +72,7 @@ def to_request(config: DictConfig, about: Any) -> "Request":
     )
 
 
-def as_begun(request: "Request", record: Mapping[str, Any]) -> "Request":
+def as_begun(request: Request, record: Mapping[str, Any]) -> Request:
     """What this command meant when the folder with that record began."""
     if not record.get("defaults") or "--config-path" in request.overrides:
         return request
@@ -81,7 +81,7 @@ def as_begun(request: "Request", record: Mapping[str, Any]) -> "Request":
     )
 
 
-def compose_run(arguments: Sequence[str]) -> tuple["Request", Path]:
+def compose_run(arguments: Sequence[str]) -> tuple[Request, Path]:
     """A single run and its folder, without Hydra's decorator. A Hydra that is running already is left as it was."""
     overrides, saved = prepared(arguments)
     running = GlobalHydra.instance().hydra

@@ -10,10 +10,11 @@ import inspect
 import site
 import sys
 import sysconfig
+from annotationlib import Format
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 from hydra.utils import get_object, instantiate
 
@@ -22,7 +23,6 @@ from lm.models.cores import SHIPPED, CoreFactory
 from lm.trees import replace_text
 
 RUN_FOLDER = "${hydra:runtime.output_dir}"  # kept as text until a part is built, so that each run gets its own
-_Kind = TypeVar("_Kind")
 
 
 def importable_from(folder: str) -> None:
@@ -36,6 +36,11 @@ def find(target: str, key: str) -> Any:
         return get_object(target)
 
 
+def parameters(kind: Any) -> Mapping[str, inspect.Parameter]:
+    """Its annotations may name what only a type checker imports."""
+    return inspect.signature(kind, annotation_format=Format.FORWARDREF).parameters
+
+
 def core(part: Mapping[str, Any]) -> tuple[CoreFactory, dict[str, Any]]:
     """The class and its own arguments."""
     if sizes := part.keys() & {"input_size", "hidden_size"}:
@@ -45,14 +50,14 @@ def core(part: Mapping[str, Any]) -> tuple[CoreFactory, dict[str, Any]]:
         return find(part["_target_"], "core._target_"), instantiate(_escaped(own), _convert_="all")
 
 
-def built(section: str, parts: Mapping[str, Any], kind: type[_Kind], folder: Path) -> list[_Kind]:
+def built[Kind](section: str, parts: Mapping[str, Any], kind: type[Kind], folder: Path) -> list[Kind]:
     """Callbacks or loggers. One that takes a `save_dir` or a `dirpath`, and is given none, writes in `folder`."""
     result = []
     for name, part in parts.items():
         if part is None:
             continue
         with refusing(f"{section}.{name} cannot be built"):
-            taken = inspect.signature(find(part["_target_"], f"{section}.{name}._target_")).parameters
+            taken = parameters(find(part["_target_"], f"{section}.{name}._target_"))
             places = {"save_dir": str(folder), "dirpath": str(folder / name)}
             part = {key: place for key, place in places.items() if key in taken} | part
             result.append(instantiate(_escaped(replace_text(part, RUN_FOLDER, str(folder))), _convert_="all"))

@@ -37,7 +37,7 @@ class Request:
         self.settings.strategy()  # refuse a bad config at once
 
     @classmethod
-    def of_record(cls, record: Mapping[str, Any]) -> "Request":
+    def of_record(cls, record: Mapping[str, Any]) -> Request:
         """The request that a run folder began with. Its keys need none of the files that it names."""
         request = cls(
             record["request"], tuple(record["overrides"]), record.get("home") or str(Path.cwd()), record["rules"]
@@ -130,17 +130,17 @@ class Request:
         values = changed(self.config, {key: choices[key] for key in self.auto_keys if key in choices})
         return Settings.checked(values, may_be_auto=(*choices, "data.val_fraction", "data.min_count"))
 
-    def with_values(self, values: Mapping[str, Any]) -> "Request":
+    def with_values(self, values: Mapping[str, Any]) -> Request:
         """A copy with new values for these dotted keys."""
         return dataclasses.replace(self, config=changed(self.config, values)) if values else self
 
-    def with_defaults(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> "Request":
+    def with_defaults(self, then: Mapping[str, Any], now: Mapping[str, Any]) -> Request:
         """What the same command meant under other defaults."""
         flat = flatten(self.config)
         left_out = (key for key in then if flat[key] == now[key] and not {key, key.partition(".")[0]} & self.typed_keys)
         return self.with_values({key: then[key] for key in left_out})
 
-    def with_start(self, defaults: Mapping[str, Any]) -> "Request":
+    def with_start(self, defaults: Mapping[str, Any]) -> Request:
         """With the sizes, the core and the tokeniser of `init_from`'s model. `defaults` tell what the user has set."""
         if not self.settings.init_from:
             return self
@@ -155,7 +155,7 @@ class Request:
         assert request.start
         return request.with_values(request.start.settings(self.config, is_set))
 
-    def with_absolute_paths(self) -> "Request":
+    def with_absolute_paths(self) -> Request:
         """So that the run can be resumed or repeated from any folder."""
 
         def absolute(value: Any) -> Any:

@@ -37,7 +37,7 @@ class Start:
     stored_words: list[str]  # private ones too
 
     @classmethod
-    def load(cls, model: str, keep_private: bool) -> "Start":
+    def load(cls, model: str, keep_private: bool) -> Start:
         graph, info = model_file.load_graph(model)
         codec, private = (info.codec, []) if keep_private else without_private_words(info.codec)
         tensor = next(each for each in graph.graph.initializer if each.name == "output_bias")

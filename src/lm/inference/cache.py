@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 _SCALE_STEP, _SCALES = 2, 8  # so many multiples of the step are tried
 _WEIGHTS = np.geomspace(0.001, 10, 33).round(4)  # never none, or nothing could be copied
 _BYTES_A_THREAD = 30 << 20  # of passages in one turn
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Remembered(NamedTuple):
     states: Floats  # before each, at unit length
     log_probabilities: Floats  # that the model gave each
 
-    def last(self, count: int) -> "Remembered":
+    def last(self, count: int) -> Remembered:
         return Remembered(self.ids[-count:], self.states[-count:], self.log_probabilities[-count:])
 
 
@@ -143,7 +142,9 @@ def _adapted(settings: CacheSettings, passage: _Passage) -> Prediction:
     return prediction._replace(spelled=unknown - whole, copied=copied)
 
 
-def _in_turns(work: Callable[[_Passage], _Result], passages: Iterator[_Passage], threads: int) -> Iterator[_Result]:
+def _in_turns[Result](
+    work: Callable[[_Passage], Result], passages: Iterator[_Passage], threads: int
+) -> Iterator[Result]:
     """The network reads a few passages, and then each thread works on its share of them.
 
     Side by side they are slower, since the network's threads wait for each other at every step.
@@ -163,7 +164,7 @@ def _next_turn(passages: Iterator[_Passage], room: int) -> Iterator[_Passage]:
 
 
 @functools.cache
-def _libraries() -> "ThreadpoolController":
+def _libraries() -> ThreadpoolController:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()

@@ -13,7 +13,7 @@ from lm.inference.hypotheses import Hypotheses
 from lm.text.vocabulary import Ids
 
 MAX_BEAMS = 1_000
-STRATEGIES: dict[str, type["Strategy"]] = {}
+STRATEGIES: dict[str, type[Strategy]] = {}
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Strategy:
         return {"name": self.name} | dataclasses.asdict(self)
 
     @staticmethod
-    def from_dict(settings: dict[str, Any]) -> "Strategy":
+    def from_dict(settings: dict[str, Any]) -> Strategy:
         options = dict(settings)
         if (name := options.pop("name", None)) not in STRATEGIES:
             raise UserError(f"There is no decoding strategy {name!r}. Choose from: {', '.join(STRATEGIES)}.")

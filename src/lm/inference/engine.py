@@ -21,7 +21,7 @@ State = tuple[np.ndarray, ...]  # what the cores carry, with the batch on axis 1
 _SCORES_PER_PASS = 1 << 21  # keeps one pass's distributions within the processor's cache
 _LONGEST_PASS = 512  # time steps; attention needs memory for their square
 _TYPES = {"tensor(int64)": np.int64, "tensor(int32)": np.int32, "tensor(bool)": np.bool_}
-_ENGINES: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+_ENGINES: weakref.WeakSet[Engine] = weakref.WeakSet()
 _MOST_THREADS = 8  # more only contend over matrices this small
 
 
@@ -47,7 +47,7 @@ class Prediction(NamedTuple):
             return self.log_probabilities
         return self.log_probabilities[np.arange(len(self.targets)), words_of(self.targets)]
 
-    def without_distributions(self) -> "Prediction":
+    def without_distributions(self) -> Prediction:
         """Small enough to keep: only the targets' own log-probabilities are left."""
         return self._replace(log_probabilities=self.of_targets(), features=self.features[:0].copy())
 

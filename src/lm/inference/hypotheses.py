@@ -47,7 +47,7 @@ class Hypotheses:
         scores[:, PAD : UNKNOWN + 1] = -np.inf
         if self._writer and self._spaced and self._end == self._start:
             logits, kinds = self._writer.habits + self._forms()[0], self._writer.kinds
-            scores += form_log_probabilities(logits, kinds, self._writer.kinds[words_of(last[0])])[0][:, 0]
+            scores += form_log_probabilities(logits, kinds, self._writer.kinds[words_of(int(last[0]))])[0][:, 0]
         scores[last == END, END] = -np.inf  # no sequence is empty
         if self._no_repeat:
             self._block_repeats(scores)

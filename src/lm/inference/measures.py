@@ -28,7 +28,7 @@ class Measures:
     copied: float  # the share of 5-grams that occur in the training text
     log_likelihood: float  # per known token, under the model
 
-    def distance(self, real: "Measures") -> float:
+    def distance(self, real: Measures) -> float:
         """The mean gap to real text; for the likelihood, as a share of the larger of the two."""
         gaps = [abs(getattr(self, name) - getattr(real, name)) for name in MEASURES]
         gaps[-1] /= max(-self.log_likelihood, -real.log_likelihood, 1e-9)
@@ -56,10 +56,10 @@ class Passages:
             distinct_2=len(np.unique(pairs := _hashes(words, 2))) / pairs.size,
             repetition=float((trigrams[:, 1:] == trigrams[:, :-1]).sum() / trigrams.size),
             copied=float(self.copied[kept].mean()),
-            log_likelihood=float(self.log_likelihood[kept].sum() / max(self.known[kept].sum(), 1)),
+            log_likelihood=float(self.log_likelihood[kept].sum() / max(int(self.known[kept].sum()), 1)),
         )
 
-    def distance_by_passage(self, real: "Passages") -> list[float]:
+    def distance_by_passage(self, real: Passages) -> list[float]:
         """Each passage's part in the distance, as the jackknife's pseudo-values: their spread gives its error."""
         count, whole = len(self.words), self.measures().distance(real.measures())
         others = (self.measures(index).distance(real.measures(index)) for index in range(count) if count > 1)

@@ -109,7 +109,7 @@ def locate(model: str | Path) -> Path:
     return path
 
 
-def load_graph(model: str | Path) -> tuple["onnx.ModelProto", ModelInfo]:
+def load_graph(model: str | Path) -> tuple[onnx.ModelProto, ModelInfo]:
     """A checked model file, opened for changing. The graph comes without the metadata."""
     import onnx
 

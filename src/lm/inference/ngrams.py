@@ -29,7 +29,7 @@ class Level(NamedTuple):
     def numbers(self, contexts: Ids, tokens: Ids) -> Ids:
         """-1 for an n-gram that the training text lacks."""
         wanted = contexts.astype(np.int64) * self.entries + tokens
-        places = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
+        places: Ids = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
         return np.where((self.keys[places] == wanted) & (contexts >= 0), places, -1)
 
 

@@ -132,7 +132,7 @@ class Offers:
         spaced, attached = self._forms(Typed(before), habits, np.array([rule.kind(first)]))[0].sum(axis=1)
         return bool(attached > spaced)
 
-    def after(self, token: int) -> "Offers":
+    def after(self, token: int) -> Offers:
         return self._at(Position.of(self._engine.read([token], self.position.state)))
 
     @property
@@ -150,7 +150,7 @@ class Offers:
                 found[word] = found.get(word, (0.0,))[0] + share, packed(UNKNOWN, 0, number), form // 2
         return found
 
-    def _at(self, position: Position) -> "Offers":
+    def _at(self, position: Position) -> Offers:
         """A few tokens on, where the cache is not asked again."""
         return Offers(self._engine, self._writer, self._lexicon, position, self._unknown)
 

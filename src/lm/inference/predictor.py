@@ -52,7 +52,7 @@ class Predictor:
         self.writer = Writer(self.codec.vocabulary, self.codec.orthography) if self.codec.orthography else None
 
     @classmethod
-    def load(cls, model: str | Path, *, threads: int | None = None) -> "Predictor":
+    def load(cls, model: str | Path, *, threads: int | None = None) -> Predictor:
         """Open a run folder or a `model.onnx`."""
         path = model_file.locate(model)
         require_memory(3 * path.stat().st_size, f"Loading {path}", "Is it a model file?")

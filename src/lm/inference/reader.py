@@ -23,7 +23,7 @@ class Position(NamedTuple):
     copied: Floats = np.empty(0, np.float32)  # the probability that each is copied
 
     @classmethod
-    def of(cls, output: Output) -> "Position":
+    def of(cls, output: Output) -> Position:
         scores, forms = output.log_probabilities[0], None if output.forms is None else output.forms[0]
         return cls(scores, forms, output.state, float(np.exp(scores[UNKNOWN])))
 
@@ -68,7 +68,7 @@ class Reader:
         self._features[done:count] = cache.unit_length(output.features)
         self._own[count - scored : count] = own
         if scores is not None:
-            self._own[done] = scores[words_of(self._ids[done])]
+            self._own[done] = scores[words_of(int(self._ids[done]))]
         earlier = cache.Remembered(self._ids[1:count], self._features[: count - 1], self._own[1:count])
         mixed = cache.mix(output.log_probabilities[0], self._features[count - 1], earlier, self._cache)
         remembered = self._ids[count - len(mixed.votes) : count]

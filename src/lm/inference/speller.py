@@ -135,12 +135,12 @@ class Speller:
         text = " ".join([*words, ""])
         unheard = {each: (1 - _ENDING) * self._unheard(each, Kind.LETTERS) for each in {*text} - {" "}} | {" ": _ENDING}
         numbers = self._numbers(text)
-        base = np.stack([[unheard[each] for each in text], np.full(len(text), _ENDING)])
+        base = np.array([[unheard[each] for each in text], [_ENDING] * len(text)], np.float64)
         asked = np.stack([numbers, np.full(len(text), END)])
         each = [ngrams.probabilities(levels, numbers, base, asked) for levels in self._ngrams]
         own, ending = (1 - _LATEST) * each[0] + _LATEST * each[-1]
         going_on = [not self._may_end(word, length) for word in words for length in range(len(word) + 1)]
-        values = np.log(own / (1 - ending * going_on))
+        values: np.ndarray = np.log(own / (1 - ending * going_on))
         if not ended:
             values[numbers == END] = 0
         return np.add.reduceat(values, np.cumsum([0, *(len(word) + 1 for word in words[:-1])]))

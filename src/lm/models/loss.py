@@ -74,7 +74,7 @@ class SampledLoss(nn.Module):
         if not features.is_cpu and (spare := -len(bias) % _ALIGNMENT):
             weight, bias = functional.pad(weight, (0, 0, 0, spare)), functional.pad(bias, (0, spare), value=-math.inf)
         inputs = (tensor.to(dtype) for tensor in (projected, weight, bias))
-        loss: Tensor = FusedCrossEntropy.apply(*inputs, words, counted)  # type: ignore[no-untyped-call]
+        loss: Tensor = FusedCrossEntropy.apply(*inputs, words, counted)
         return loss + network.forms.summed_loss(features, targets) if network.forms else loss
 
     def penalty(self, features: Tensor) -> Tensor | float:

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Context:
     sweep: SweepFolder | None = None
-    callbacks: Sequence["pl.Callback"] = ()
+    callbacks: Sequence[pl.Callback] = ()
     progress_bar: bool = True
     is_helper_process: bool = False  # one that trains but leaves the files to the first
 
     @classmethod
-    def around(cls, folder: RunFolder) -> "Context":
+    def around(cls, folder: RunFolder) -> Context:
         sweep = SweepFolder(folder.path.resolve().parent)
         return cls(sweep if folder.path.resolve().name in sweep.record().get("cells", ()) else None)
 

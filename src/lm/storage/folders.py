@@ -55,7 +55,7 @@ class SweepFolder(_Folder):
     def leaderboard(self) -> Path:
         return self.path / "leaderboard.csv"
 
-    def cell(self, name: str) -> "RunFolder":
+    def cell(self, name: str) -> RunFolder:
         return RunFolder(self.path / name)
 
 
@@ -132,7 +132,7 @@ class RunFolder(_Folder):
         with files.atomic(self.path / "val_costs.npz") as file:
             np.savez_compressed(file, **costs)
 
-    def trained(self) -> "RunFolder":
+    def trained(self) -> RunFolder:
         """The folder that trained this one's model: itself, or another cell of its sweep."""
         name = self.record().get("trained_by")
         return RunFolder(self.path.resolve().parent / name) if name else self

@@ -40,7 +40,7 @@ class Job:
     config: bytes  # composed and pickled
     demand: Demand
     report: bool
-    followers: Sequence["Job"] = ()  # the cells that reuse its model, and so wait for it
+    followers: Sequence[Job] = ()  # the cells that reuse its model, and so wait for it
     reuses: bool = False
 
     @property
@@ -163,7 +163,7 @@ class Runner:
                 del os.environ["OMP_NUM_THREADS"]
 
 
-def _run(launcher: "CoresLauncher", folder: SweepFolder, job: Job) -> str | None:
+def _run(launcher: CoresLauncher, folder: SweepFolder, job: Job) -> str | None:
     config = pickle.loads(job.config)
     config.hydra.sweep.dir, config.hydra.sweep.subdir = str(folder.path).replace("${", "\\${"), job.name
     try:

@@ -8,14 +8,12 @@ import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from threadpoolctl import threadpool_limits
 
 from lm import signals
-
-_Job = TypeVar("_Job")
 
 
 class Died(NamedTuple):
@@ -29,15 +27,15 @@ def can_fork(threads: int) -> bool:
     return sys.platform == "linux" and threads == 1 and not torch.cuda.is_available()
 
 
-class Workers(Generic[_Job]):
+class Workers[Job]:
     """A process starts when it is needed, and is kept for further jobs."""
 
-    def __init__(self, task: Callable[[_Job], Any], threads: int) -> None:
+    def __init__(self, task: Callable[[Job], Any], threads: int) -> None:
         self._task, self._threads = task, threads
         self._processes: dict[Connection, BaseProcess] = {}
-        self.busy: dict[Connection, _Job] = {}
+        self.busy: dict[Connection, Job] = {}
 
-    def start(self, job: _Job) -> None:
+    def start(self, job: Job) -> None:
         pipe = next((pipe for pipe in self._processes if pipe not in self.busy), None) or self._hire()
         self.busy[pipe] = job
         with contextlib.suppress(OSError):  # it has died, which `results` will tell
@@ -52,7 +50,7 @@ class Workers(Generic[_Job]):
         self._processes[ours] = process
         return ours
 
-    def results(self, timeout: float) -> list[tuple[_Job, Any]]:
+    def results(self, timeout: float) -> list[tuple[Job, Any]]:
         """Of the jobs that have ended, after waiting at most so many seconds for one."""
         wait(list(self.busy), timeout)
         ended = []

@@ -136,7 +136,7 @@ class TextCodec:
         }
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "TextCodec":
+    def from_dict(cls, stored: dict[str, Any]) -> TextCodec:
         if stored["tokenizer"] not in SPLITTERS:
             raise UserError(f"The model needs the tokeniser {stored['tokenizer']!r}. Use the code that trained it.")
         words = stored["vocabulary"]

@@ -54,7 +54,7 @@ def prepare_corpus(spec: CorpusSpec, earlier: Earlier | None = None) -> Corpus:
         corpus = build_corpus(spec, earlier)
         try:
             _store(path, corpus)
-        except (OSError, UserError):
+        except OSError, UserError:
             return corpus
         del corpus  # its words lie scattered over the memory that building used, and would keep all of it
         with contextlib.suppress(*_UNUSABLE):  # another process may have cleared the folder

@@ -30,7 +30,7 @@ class Memory:
     sampled_up_to: int  # `trained` is complete up to this number
 
     @classmethod
-    def of(cls, words: Sequence[str], train: Ids | None, held_out: Sequence[Ids]) -> "Memory":
+    def of(cls, words: Sequence[str], train: Ids | None, held_out: Sequence[Ids]) -> Memory:
         """`words` is the vocabulary. Without `train`, nothing is known of the training text."""
         each = (_numbered(ids, words)[0] for ids in held_out)
         held = np.unique(np.concatenate([np.empty(0, np.uint32), *each]))[:_MOST]
@@ -48,7 +48,7 @@ class Memory:
         return vars(self) | {name: base64.b64encode(content).decode() for name, content in lists.items()}
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Memory":
+    def from_dict(cls, stored: dict[str, Any]) -> Memory:
         held_out, trained = (np.frombuffer(base64.b64decode(stored[name]), "<u4") for name in ("held_out", "trained"))
         return cls(stored["entries"], held_out, trained, stored["sampled_up_to"])
 

@@ -30,21 +30,21 @@ class Orthography:
 
     @cached_property
     def logits(self) -> NDArray[np.float32]:
-        return (self.habits / 10).astype(np.float32)
+        return np.asarray(self.habits / 10, np.float32)
 
     def to_dict(self) -> dict[str, Any]:
         plain = {name: getattr(self, name) for name in ("rare", "rare_counts", "rare_share", "latest")}
         return {"habits": self.habits.ravel().tolist(), "joiners": list(self.joiners.items())} | plain
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Orthography":
+    def from_dict(cls, stored: dict[str, Any]) -> Orthography:
         habits, joiners = np.array(stored["habits"], np.int16).reshape(-1, 4), dict(stored["joiners"])
         return cls(habits, joiners, stored["rare"], stored["rare_counts"], stored["rare_share"], stored["latest"])
 
     @classmethod
     def learned(
-        cls, train: Ids, vocabulary: Vocabulary, rare: Counter[str], earlier: "Orthography | None"
-    ) -> "Orthography":
+        cls, train: Ids, vocabulary: Vocabulary, rare: Counter[str], earlier: Orthography | None
+    ) -> Orthography:
         """From the training text, and the counts of the words in it that the vocabulary lacks."""
         words, entries = words_of(train), len(vocabulary)
         inside = inputs_for(train) != END  # a sequence's first word shows no habit

@@ -46,7 +46,7 @@ class CorpusSpec(Section):
         return name
 
     @classmethod
-    def of(cls, path: Paths = None, val_path: Paths = None, test_path: Paths = None, **others: Any) -> "CorpusSpec":
+    def of(cls, path: Paths = None, val_path: Paths = None, test_path: Paths = None, **others: Any) -> CorpusSpec:
         def listed(paths: Paths) -> list[str] | None:
             return [os.fspath(paths)] if isinstance(paths, str | os.PathLike) else [*map(str, paths or ())] or None
 

@@ -24,7 +24,7 @@ class Texts:
     def __iter__(self) -> Iterator[str]:
         return map(self.__getitem__, range(len(self)))
 
-    def where(self, marked: NDArray[np.bool_]) -> "Texts":
+    def where(self, marked: NDArray[np.bool_]) -> Texts:
         kept = Texts()
         for index in np.flatnonzero(marked).tolist():
             kept.append(self[index])

@@ -5,7 +5,7 @@ written, and those above tell an unknown word's spelling from the others of its 
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ END_TOKEN = "<eos>"
 RESERVED = ("<pad>", UNKNOWN_TOKEN, END_TOKEN)
 
 Ids = NDArray[np.integer]  # sequences one after another, each closed by END
-_Id = TypeVar("_Id", int, Ids)
 WORD_BITS, FORM_BITS = 20, 3
 
 
@@ -25,23 +24,23 @@ def packed(word: Any, form: Any, spelling: Any = 0) -> Any:
     return word | form << WORD_BITS | spelling << WORD_BITS + FORM_BITS
 
 
-def words_of(ids: _Id) -> _Id:
+def words_of[Id: (int, Ids)](ids: Id) -> Id:
     return ids & (1 << WORD_BITS) - 1
 
 
-def forms_of(ids: _Id) -> _Id:
+def forms_of[Id: (int, Ids)](ids: Id) -> Id:
     return ids >> WORD_BITS & (1 << FORM_BITS) - 1
 
 
-def spellings_of(ids: _Id) -> _Id:
+def spellings_of[Id: (int, Ids)](ids: Id) -> Id:
     return ids >> WORD_BITS + FORM_BITS
 
 
-def without_spellings(ids: _Id) -> _Id:
+def without_spellings[Id: (int, Ids)](ids: Id) -> Id:
     return ids & (1 << WORD_BITS + FORM_BITS) - 1
 
 
-def without_forms(ids: _Id) -> _Id:
+def without_forms[Id: (int, Ids)](ids: Id) -> Id:
     return ids ^ forms_of(ids) << WORD_BITS
 
 
@@ -104,5 +103,5 @@ def padded(ids: Ids, starts: Ids, lengths: Ids) -> NDArray[np.int64]:
     """Slices of `ids` as the columns of a (time, batch) matrix, padded at the end. Never smaller than 1 by 1."""
     if not len(starts):
         return np.full((1, 1), PAD)
-    steps = np.arange(max(lengths.max(), 1))[:, None]
+    steps = np.arange(lengths.max(initial=1))[:, None]
     return np.where(steps < lengths, ids[np.minimum(starts + steps, len(ids) - 1)], PAD).astype(np.int64)

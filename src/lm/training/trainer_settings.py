@@ -74,5 +74,5 @@ def _duration(value: float | str | dict[str, float]) -> timedelta | None:
         value = dict(zip(units, map(float, clock.groups("0")), strict=True)) if clock else {}
     try:
         return timedelta(**value) if isinstance(value, dict) else timedelta(seconds=value)
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         return None
