@@ -83,8 +83,8 @@ def earlier(options: argparse.Namespace, scratch: Path) -> None:
     """The defaults beside those of an earlier release, on the tokens that both have."""
     for index, corpus in enumerate(options.corpora):
         runs = {
-            name: train(scratch / f"{name}_{index}", f"data.path={corpus}", "data.tokenizer=nltk", **environment)
-            for name, environment in (("earlier", release(options.earlier)), ("now", {}))
+            name: train(scratch / f"{name}_{index}", f"data.path={corpus}", "data.tokenizer=nltk", lm=lm)
+            for name, lm in (("earlier", release(options.earlier)), ("now", LM))
         }
         names = ("seconds", "peak_mb", "val_perplexity", "val_tokens", "vocab_size")
         record("earlier", corpus.stem, {name: pick(run, *names) for name, run in runs.items()})
@@ -93,10 +93,10 @@ def earlier(options: argparse.Namespace, scratch: Path) -> None:
 def grid(options: argparse.Namespace, scratch: Path) -> None:
     """Twelve short cells that train six models, with the default launcher and with what it is measured against."""
     keys = "model.embedding_size=64,128 model.hidden_size=64,128,256 decoding=greedy,top_p trainer.max_epochs=4"
-    command = [*LM, "train", "-m", f"data.path={options.corpora[0]}", "data.tokenizer=nltk", *keys.split()]
-    cases = {"default": (command, {}), "basic": ([*command, "hydra/launcher=basic"], {})}
-    cases |= {"earlier": (command, release(options.earlier))} if options.earlier else {}
-    medians = in_turns(cases, lambda name: {"seconds": timed(*cases[name][0], **cases[name][1]).seconds}, 3)
+    grid = ["train", "-m", f"data.path={options.corpora[0]}", "data.tokenizer=nltk", *keys.split()]
+    cases = {"default": [*LM, *grid], "basic": [*LM, *grid, "hydra/launcher=basic"]}
+    cases |= {"earlier": [*release(options.earlier), *grid]} if options.earlier else {}
+    medians = in_turns(cases, lambda name: {"seconds": timed(*cases[name]).seconds}, 3)
     record("sweeps", "short_grid", {name: figures["seconds"] for name, figures in medians.items()})
 
 
@@ -156,7 +156,9 @@ def main() -> None:
     )
     parser.add_argument("--ptb", type=path, required=True, help="the folder with train.txt, valid.txt and test.txt")
     parser.add_argument("--corpora", type=path, nargs="+", default=[], help="text files, for the parts that take them")
-    parser.add_argument("--earlier", type=path, help="a checkout of an earlier release, to measure beside")
+    parser.add_argument(
+        "--earlier", type=path, help="a checkout of an earlier release with its .venv, to measure beside"
+    )
     parser.add_argument("--keep", type=path, help="a new folder for the runs, which are otherwise deleted")
     parser.add_argument("--avx2", action="store_true", help="hold the libraries to AVX2, as on a CPU without bf16")
     options = parser.parse_args()

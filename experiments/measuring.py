@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,9 +45,9 @@ def timed(*command: object, **environment: str) -> Timed:
             )
 
 
-def train(folder: Path, *overrides: object, **environment: str) -> dict[str, Any]:
+def train(folder: Path, *overrides: object, lm: Sequence[str] = LM, **environment: str) -> dict[str, Any]:
     """A whole `lm train` command with an empty corpus cache: its metrics, its time and its peak memory."""
-    result = timed(*LM, "train", f"hydra.run.dir={folder}", *overrides, **environment)
+    result = timed(*lm, "train", f"hydra.run.dir={folder}", *overrides, **environment)
     metrics = files.read_json(folder / "metrics.json")
     return {"seconds": result.seconds, "peak_mb": result.peak_mb} | metrics
 
@@ -70,9 +70,9 @@ def standard_seconds(ptb: Path) -> float:
     return yardstick(ptb, "standard")["seconds_to_perplexity_111.6"]
 
 
-def release(checkout: Path) -> dict[str, str]:
-    """The environment in which `lm` is the one in another checkout."""
-    return {"PYTHONPATH": str(checkout / "src"), "ORT_DISABLE_TELEMETRY": "1"}
+def release(checkout: Path) -> list[str]:
+    """The `lm` of another checkout, on the Python and the libraries in its own .venv."""
+    return [str(checkout / ".venv/bin/python"), "-m", "lm"]
 
 
 def pick(metrics: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -48,13 +48,13 @@ def text(options: argparse.Namespace, scratch: Path) -> None:
 def large(options: argparse.Namespace, scratch: Path) -> None:
     """Ten million words, with training cut to 40 s. The last corpus, or a made-up one."""
     corpus = options.corpora[-1] if options.corpora else made_up_text(scratch / "large.txt", 10**7, 100_000)
-    cases = {"words": ("words", {}), "nltk": ("nltk", {})}
+    cases = {"words": ("words", LM), "nltk": ("nltk", LM)}
     cases |= {"earlier": ("nltk", release(options.earlier))} if options.earlier else {}
 
     def measure(name: str) -> dict[str, Any]:
-        tokenizer, environment = cases[name]
+        tokenizer, command = cases[name]
         settings = f"data.path={corpus}", f"data.tokenizer={tokenizer}", "trainer.max_time=40"
-        run = train(Path(tempfile.mkdtemp(prefix=f"large_{name}_", dir=scratch)), *settings, **environment)
+        run = train(Path(tempfile.mkdtemp(prefix=f"large_{name}_", dir=scratch)), *settings, lm=command)
         return pick(run, "seconds", "peak_mb", "vocab_size", "tokens_per_second", "val_perplexity")
 
     for name, figures in in_turns(cases, measure, 3).items():
