@@ -9,7 +9,7 @@ from lm.config.request import Request
 from lm.text.corpus_cache import corpus_key
 from lm.training import hardware
 
-_PROCESS_BYTES, _BYTES_A_TOKEN = 600e6, 120  # the libraries; the corpus and its baseline
+_PROCESS_BYTES, _BYTES_A_TOKEN = 800e6, 120  # the libraries, with CUDA; the corpus and its baseline
 _SECONDS_AROUND, _WEIGHTS_A_SECOND = 2.0, 1e10  # only the ratios between cells count
 
 
